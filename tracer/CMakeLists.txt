@@ -1,0 +1,16 @@
+# The part that the shim carries into other people's processes.
+add_library(tracer STATIC
+  checks/accesses.cpp checks/checker.cpp checks/failures.cpp checks/faults.cpp checks/finding_log.cpp
+  checks/lifetimes.cpp checks/mappings.cpp checks/ordering.cpp checks/out_of_memory.cpp checks/phrases.cpp
+  format/encoder.cpp format/journal.cpp format/mapped_file.cpp format/trace_writer.cpp
+  model/block_table.cpp model/graphs.cpp model/model.cpp model/streams.cpp
+  report/finding_text.cpp report/places.cpp report/suppressions.cpp
+  system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp
+  code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)
+target_include_directories(tracer PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(tracer PUBLIC HIPSENTRY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tracer PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json)
+
+# Reading needs libraries that the shim must not bring along.
+add_library(tracer_reader STATIC format/decoder.cpp format/line_reader.cpp format/trace_reader.cpp)
+target_link_libraries(tracer_reader PUBLIC tracer PRIVATE simdjson::simdjson PkgConfig::ZSTD ZLIB::ZLIB)

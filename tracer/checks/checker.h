@@ -1,0 +1,37 @@
+// The one checker. Live calls, saved traces and imported logs all pass through it, so they give the same findings.
+#pragma once
+
+#include "tracer/checks/finding_log.h"
+#include "tracer/dictionary.h"
+#include "tracer/model/model.h"
+
+namespace hipsentry {
+
+/// Not thread-safe.
+class Checker {
+ public:
+  explicit Checker(const Dictionary& dictionary, size_t history = kDefaultHistory)
+      : dictionary_(dictionary), model_(history) {}
+
+  /// Checks the event and applies it to the model. The result is valid until the next call.
+  const std::vector<FindingLog::Raised>& check(const Record& record);
+
+  /// Of the words in by-value arguments, keeps those that point at known memory. A packed argument with any other
+  /// word in it is no array of pointers after all.
+  void sift(std::vector<Argument>& arguments);
+
+  /// For a forked child, which keeps the parent's memory but not its findings or its other threads.
+  void start_child();
+
+  Model& model() { return model_; }
+  const Model& model() const { return model_; }
+  FindingLog& findings() { return findings_; }
+  const FindingLog& findings() const { return findings_; }
+
+ private:
+  const Dictionary& dictionary_;
+  Model model_;
+  FindingLog findings_;
+};
+
+}  // namespace hipsentry

@@ -1,0 +1,245 @@
+#include "tracer/format/trace_reader.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "tracer/format/decoder.h"
+#include "tracer/format/line_reader.h"
+#include "tracer/options.h"
+
+namespace hipsentry {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_blank(std::string_view line) {
+  return line.find_first_not_of(std::string_view(" \t\r\0", 4)) == std::string_view::npos;
+}
+
+std::string_view without_byte_order_mark(std::string_view line) {
+  return line.starts_with("\xef\xbb\xbf") ? line.substr(3) : line;
+}
+
+Header read_header(const std::string& path) {
+  LineReader lines(path);
+  const auto first = lines.next();
+  if (!first || is_blank(*first)) throw BadInput("the file is empty; the disk may have been full");
+  Decoder decoder;
+  const auto* header = std::get_if<Header>(&decoder.decode(without_byte_order_mark(*first)));
+  if (header == nullptr) throw BadInput("the file does not start with a trace's header");
+  if (header->format > kFormatVersion) {
+    throw BadInput(fmt::format("the trace has format {}, and this hipsentry reads up to {}: upgrade it", header->format,
+                               kFormatVersion));
+  }
+  return *header;
+}
+
+bool has_trace_name(std::string_view name) {
+  return name.ends_with(".jsonl") || name.ends_with(".jsonl.gz") || name.ends_with(".jsonl.zst");
+}
+
+std::set<std::string> trace_files_in(const fs::path& folder) {
+  std::set<std::string> files;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (has_trace_name(entry.path().native()) && entry.is_regular_file(error))
+      files.insert(entry.path().lexically_normal());
+  }
+  if (error && files.empty()) throw BadInput(fmt::format("{}: {}", folder.native(), error.message()));
+  return files;
+}
+
+class Collector {
+ public:
+  void add(const std::string& path, const Header& header) {
+    Trace& trace = traces_[header.process];
+    trace.header = header;
+    const auto same = [&](const Trace::Segment& one) { return one.number == header.segment; };
+    if (!header.segment) {
+      trace.findings_path = path;
+    } else if (std::none_of(trace.segments.begin(), trace.segments.end(), same)) {
+      trace.segments.push_back({path, *header.segment, header.checkpoint});
+    }
+  }
+
+  /// With a process, takes only the files whose names start with it.
+  void add_folder(const fs::path& folder, std::string_view process, std::vector<std::string>& problems) {
+    for (const std::string& path : trace_files_in(folder)) {
+      if (!fs::path(path).filename().native().starts_with(process)) continue;
+      try {
+        add(path, read_header(path));
+      } catch (const BadInput& problem) {
+        problems.push_back(fmt::format("{}:1: {}", path, problem.what()));
+      }
+    }
+  }
+
+  std::vector<Trace> take() {
+    std::vector<Trace> all;
+    for (auto& [process, trace] : traces_) {
+      std::sort(trace.segments.begin(), trace.segments.end(),
+                [](const auto& a, const auto& b) { return a.number < b.number; });
+      all.push_back(std::move(trace));
+    }
+    return all;
+  }
+
+ private:
+  std::map<std::string, Trace> traces_;
+};
+
+/// The findings file may have a frame with its sources, and a segment the same frame without.
+void define(Dictionary& dictionary, Line& line) {
+  if (auto* module = std::get_if<Module>(&line)) dictionary.modules.put(std::move(*module));
+  if (auto* stack = std::get_if<Stack>(&line)) dictionary.stacks.put(std::move(*stack));
+  if (auto* kernel = std::get_if<Kernel>(&line)) dictionary.kernels.put(std::move(*kernel));
+  auto* frame = std::get_if<Frame>(&line);
+  if (frame != nullptr && dictionary.frames[frame->id].sources.empty()) dictionary.frames.put(std::move(*frame));
+}
+
+}  // namespace
+
+bool is_trace_file(const std::string& path) {
+  try {
+    LineReader lines(path);
+    const std::string_view first = lines.next().value_or("");
+    return has_trace_name(path) ||
+           (without_byte_order_mark(first).starts_with('{') && first.find("\"header\"") != std::string_view::npos);
+  } catch (const BadInput&) {
+    return has_trace_name(path);
+  }
+}
+
+std::vector<Trace> find_traces(const std::vector<std::string>& paths, std::vector<std::string>& problems) {
+  Collector collector;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    if (fs::is_directory(path, ignored)) {
+      collector.add_folder(path, "", problems);
+      continue;
+    }
+    Header header;
+    try {
+      header = read_header(path);
+    } catch (const BadInput& problem) {
+      throw BadInput(fmt::format("{}{}: {}", path, fs::exists(path, ignored) ? ":1" : "", problem.what()));
+    }
+    collector.add(path, header);
+    const fs::path folder = fs::path(path).parent_path();
+    collector.add_folder(folder.empty() ? "." : folder, header.process + ".", problems);
+  }
+  return collector.take();
+}
+
+Replay::Replay(const Trace& trace)
+    : trace(trace), checker(dictionary, std::clamp<uint64_t>(trace.header.history, 1, kDefaultHistory)) {}
+
+template <class Sink>
+bool Replay::read_lines(LineReader& lines, const std::string& path, Sink sink) {
+  Decoder decoder;
+  try {
+    while (const auto text = lines.next()) {
+      if (!text->starts_with('{') && is_blank(*text)) continue;
+      // A killed process leaves its last line without a newline, and the blanks that it had claimed after it.
+      if (!lines.terminated() && text->ends_with(' ')) break;
+      if (!sink(decoder.decode(without_byte_order_mark(*text)))) return false;
+    }
+    return true;
+  } catch (const BadInput& problem) {
+    problems.push_back(
+        fmt::format("{}:{}: {}; the trace was read up to there", path, lines.line_number(), problem.what()));
+    damaged = true;
+    return false;
+  }
+}
+
+template <class Read>
+bool Replay::with_file(const std::string& path, Read read) {
+  try {
+    LineReader lines(path);
+    return read(lines);
+  } catch (const BadInput& problem) {
+    problems.push_back(fmt::format("{}: {}", path, problem.what()));
+    damaged = true;
+    return false;
+  }
+}
+
+std::vector<Trace::Segment> Replay::segments_to_read(bool newest_checkpoint) const {
+  const auto& all = trace.segments;
+  if (all.empty()) return {};
+  size_t run = all.size() - 1;  // Where the last gap-free run of segments starts.
+  while (run > 0 && all[run - 1].number + 1 == all[run].number) --run;
+  std::optional<size_t> start;
+  for (size_t i = run; i < all.size(); ++i) {
+    // The newest segment's checkpoint may have been cut short by a kill, so it is the last resort.
+    if (all[i].checkpoint && (!start || (newest_checkpoint && i + 1 < all.size()))) start = i;
+  }
+  return {all.begin() + static_cast<ptrdiff_t>(start.value_or(run)), all.end()};
+}
+
+void Replay::run(const ReplayOptions& options) {
+  const auto segments = segments_to_read(options.newest_checkpoint);
+  if (segments.empty()) return;
+  if (trace.segments.back().number - trace.segments.front().number + 1 != trace.segments.size()) {
+    problems.push_back(
+        fmt::format("segments are missing before {}; the trace was read from there", segments.front().path));
+  }
+  if (!segments.front().checkpoint) {
+    checker.model().summary.partial = true;
+    problems.push_back(fmt::format("{}: no checkpoint is left, so earlier blocks are unknown; raise --max-trace",
+                                   segments.front().path));
+  }
+  for (const Trace::Segment& segment : segments) {
+    if (!with_file(segment.path, [&](LineReader& lines) { return read(lines, segment.path, options); })) break;
+  }
+}
+
+bool Replay::read(LineReader& lines, const std::string& path, const ReplayOptions& options) {
+  constexpr uint64_t kLinesPerProgress = 1 << 16;
+  uint64_t reported = 0;
+  const auto report_progress = [&] {
+    if (options.progress) options.progress(lines.consumed() - std::exchange(reported, lines.consumed()));
+  };
+  const bool go_on = read_lines(lines, path, [&](Line& line) {
+    if (lines.line_number() % kLinesPerProgress == 0) report_progress();
+    if (const auto* record = std::get_if<Record>(&line)) {
+      if (record->site.seq > options.until) return false;
+      const uint64_t last = checker.model().summary.last.seq;
+      if (record->site.seq <= last) throw BadInput(fmt::format("event {} follows event {}", record->site.seq, last));
+      if (events > 0 && record->site.seq != last + 1)
+        throw BadInput(fmt::format("the events between {} and {} are missing", last, record->site.seq));
+      if (events++ == 0) first_seq = record->site.seq;
+      checker.check(*record);
+      if (options.observe) options.observe(*record);
+    } else if (auto* state = std::get_if<State>(&line)) {
+      // Later checkpoints say what the replay already knows.
+      if (events == 0 && !checker.model().summary.partial) checker.model().restore(std::move(*state));
+    } else if (auto* finding = std::get_if<Finding>(&line)) {
+      if (events == 0) checker.findings().restore(std::move(*finding));
+    } else {
+      define(dictionary, line);
+    }
+    return true;
+  });
+  report_progress();
+  return go_on;
+}
+
+std::vector<Finding> Replay::read_stored_findings() {
+  std::vector<Finding> stored;
+  if (trace.findings_path.empty()) return stored;
+  with_file(trace.findings_path, [&](LineReader& lines) {
+    return read_lines(lines, trace.findings_path, [&](Line& line) {
+      if (auto* finding = std::get_if<Finding>(&line)) stored.push_back(std::move(*finding));
+      define(dictionary, line);
+      return true;
+    });
+  });
+  return stored;
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,158 @@
+#include "tracer/format/trace_writer.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <system_error>
+#include <utility>
+
+namespace hipsentry {
+namespace {
+
+// The size limit is shared among at least this many files, one of them the findings file.
+constexpr size_t kFewestFiles = 8;
+constexpr size_t kLargestFile = size_t{32} << 20;
+constexpr int kCountWidth = 20;
+
+void make_folders(const std::string& folder) {
+  for (size_t slash = folder.find('/', 1); slash != std::string::npos; slash = folder.find('/', slash + 1)) {
+    mkdir(folder.substr(0, slash).c_str(), 0777);
+  }
+  mkdir(folder.c_str(), 0700);  // If this fails, so does the first file, with the better message.
+}
+
+}  // namespace
+
+size_t history_for(uint64_t max_trace) {
+  constexpr uint64_t kBytesPerRememberedBlock = 16 << 10;
+  return std::min<uint64_t>(kDefaultHistory, max_trace / kBytesPerRememberedBlock);
+}
+
+TraceWriter::TraceWriter(const std::string& folder, Header header, uint64_t max_trace, const Dictionary& dictionary,
+                         Checker& checker, Complaint complain)
+    : stem_(folder + "/" + header.process),
+      header_(std::move(header)),
+      file_capacity_(std::min(max_trace / kFewestFiles / kPageSize * kPageSize, kLargestFile)),
+      most_segments_(max_trace / file_capacity_ - 1),
+      dictionary_(dictionary),
+      checker_(checker),
+      complain_(std::move(complain)) {
+  make_folders(folder);
+  try {
+    // This file goes first, so that it has its first pages even if the disk fills up later.
+    findings_ = std::make_unique<Journal>(stem_ + ".findings.jsonl", file_capacity_, header_, dictionary_);
+    rotate();
+  } catch (const std::system_error& problem) {
+    segment_.reset();
+    complain_once(problem.what());
+  }
+}
+
+void TraceWriter::complain_once(const std::string& problem) {
+  if (!std::exchange(complained_, true)) complain_(problem);
+}
+
+template <class Action>
+void TraceWriter::guarded(std::unique_ptr<Journal>& journal, Action action) {
+  if (!journal) return;
+  try {
+    action();
+  } catch (const std::system_error& problem) {
+    journal.reset();
+    complain_once(problem.what());
+  }
+}
+
+void TraceWriter::write(const Record& record) {
+  guarded(segment_, [&] {
+    encoder_.clear();
+    encoder_.line(record);
+    if (!segment_->write(encoder_)) {
+      rotate();
+      write_line(record);
+    }
+    event_bytes_ += encoder_.text().size();
+  });
+}
+
+/// Goes on in a new segment if this one is full.
+template <class Line>
+void TraceWriter::write_line(const Line& line) {
+  encoder_.clear();
+  encoder_.line(line);
+  if (segment_->write(encoder_)) return;
+  open_segment(false);
+  if (!segment_->write(encoder_))
+    throw std::system_error(EFBIG, std::generic_category(), "a line is too long for --max-trace");
+}
+
+void TraceWriter::rotate() {
+  // A large model is saved less often, so that checkpoints never take more room than events.
+  const bool checkpoint = event_bytes_ >= checkpoint_bytes_;
+  open_segment(checkpoint);
+  if (!checkpoint) return;
+  event_bytes_ = 0;
+  checkpoint_bytes_ = 0;
+  if (checker_.model().summary.last.seq == 0) return;
+  auto save = [&](const auto& line) {
+    write_line(line);
+    checkpoint_bytes_ += encoder_.text().size();
+  };
+  checker_.model().save(save);
+  for (const Finding& finding : checker_.findings().all()) save(finding);
+}
+
+void TraceWriter::open_segment(bool checkpoint) {
+  if (segment_) segment_->file().trim();
+  if (segment_paths_.size() >= most_segments_) {
+    unlink(segment_paths_.front().c_str());
+    segment_paths_.pop_front();
+  }
+  Header header = header_;
+  header.segment = next_segment_;
+  header.checkpoint = checkpoint;
+  segment_paths_.push_back(fmt::format("{}.{:06}.jsonl", stem_, next_segment_++));
+  segment_ = std::make_unique<Journal>(segment_paths_.back(), file_capacity_, header, dictionary_);
+}
+
+void TraceWriter::write_findings() {
+  guarded(findings_, [&] {
+    for (const FindingLog::Raised& raised : checker_.findings().raised()) {
+      Finding& finding = checker_.findings().at(raised.index);
+      if (raised.fresh) {
+        // The count is last on the line. It is written at full width once, and then in place with blanks after it.
+        const uint64_t count = std::exchange(finding.count, UINT64_MAX);
+        encoder_.clear();
+        encoder_.line(finding);
+        finding.count = count;
+        encoder_.overwrite_end(fmt::format("{:<{}}}}\n", count, kCountWidth));
+        if (!findings_->write(encoder_))
+          throw std::system_error(EFBIG, std::generic_category(), "the findings exceed --max-trace");
+        count_offsets_.resize(raised.index + 1);
+        count_offsets_[raised.index] = findings_->file().size() - kCountWidth - 2;
+      } else {
+        findings_->file().overwrite(count_offsets_[raised.index], fmt::to_string(finding.count));
+      }
+    }
+  });
+}
+
+void TraceWriter::write_symbols(FrameId id) {
+  guarded(findings_, [&] { findings_->redefine(id); });
+}
+
+void TraceWriter::trim() {
+  guarded(segment_, [&] { segment_->file().trim(); });
+  guarded(findings_, [&] { findings_->file().trim(); });
+}
+
+std::vector<std::string> TraceWriter::take_unsynced() {
+  const size_t count = std::min<size_t>(next_segment_ - synced_segments_, segment_paths_.size());
+  std::vector<std::string> paths(segment_paths_.end() - static_cast<ptrdiff_t>(count), segment_paths_.end());
+  if (next_segment_ > 0) synced_segments_ = next_segment_ - 1;
+  if (findings_) paths.push_back(findings_->file().path());
+  return paths;
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,67 @@
+// Writes one process's trace: rotating segments of events, and a findings file that never rotates.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "tracer/checks/checker.h"
+#include "tracer/format/journal.h"
+
+namespace hipsentry {
+
+/// How many freed blocks a checkpoint can afford under this size limit.
+size_t history_for(uint64_t max_trace);
+
+/// When a file cannot be written, `complain` is told once and that part of the trace stops. Not thread-safe.
+class TraceWriter {
+ public:
+  using Complaint = std::function<void(const std::string& problem)>;
+
+  TraceWriter(const std::string& folder, Header header, uint64_t max_trace, const Dictionary& dictionary,
+              Checker& checker, Complaint complain);
+
+  /// Call before the checker sees the record: a new segment's checkpoint must show the state before it.
+  void write(const Record& record);
+
+  /// Stores what the checker has just raised.
+  void write_findings();
+  void write_symbols(FrameId id);
+
+  /// Cuts the blanks off the files' ends. Writing may go on.
+  void trim();
+
+  /// The files that were written since the last call.
+  std::vector<std::string> take_unsynced();
+
+ private:
+  template <class Action>
+  void guarded(std::unique_ptr<Journal>& journal, Action action);
+  void open_segment(bool checkpoint);
+  void rotate();
+  template <class Line>
+  void write_line(const Line& line);
+  void complain_once(const std::string& problem);
+
+  std::string stem_;
+  Header header_;
+  size_t file_capacity_;
+  size_t most_segments_;
+  const Dictionary& dictionary_;
+  Checker& checker_;
+  Complaint complain_;
+  bool complained_ = false;
+
+  Encoder encoder_;
+  std::unique_ptr<Journal> segment_;
+  std::deque<std::string> segment_paths_;
+  uint64_t next_segment_ = 0;
+  uint64_t synced_segments_ = 0;
+  size_t checkpoint_bytes_ = 0;
+  size_t event_bytes_ = 0;  ///< Since the last checkpoint.
+
+  std::unique_ptr<Journal> findings_;
+  std::vector<size_t> count_offsets_;  ///< Where each finding's count stands in the findings file.
+};
+
+}  // namespace hipsentry

@@ -1,0 +1,74 @@
+#include "tracer/model/model.h"
+
+namespace hipsentry {
+
+BlockTable& Model::table(Layer layer) {
+  switch (layer) {
+    case Layer::kBlock:
+      return blocks;
+    case Layer::kMapping:
+      return mappings;
+    case Layer::kTensor:
+      return tensors;
+    default:
+      return driver;
+  }
+}
+
+bool Model::knows(Address address) {
+  return blocks.live_at(address) != nullptr || vmm.reservation_at(address) != nullptr ||
+         blocks.freed_at(address) != nullptr || mappings.freed_at(address) != nullptr;
+}
+
+void Model::make_room(Range range) {
+  for (BlockTable* layer : {&blocks, &driver}) {
+    layer->each_live_in(range, [&](const Block& block) {
+      discharge(block);
+      layer->take(block);
+    });
+    layer->reuse(range);
+  }
+  mappings.reuse(range);
+  forget_tensors(range);
+}
+
+void Model::forget_tensors(Range range) {
+  tensors.each_live_in(range, [&](const Block& tensor) { tensors.take(tensor); });
+  tensors.reuse(range);
+}
+
+void Model::charge(const Block& block) {
+  if (block.redirected) summary.device(block.device).redirected.add(block.range.size, summary.last.seq);
+  if (block.in_device_memory()) summary.device(block.device).used.add(block.range.size, summary.last.seq);
+}
+
+void Model::discharge(const Block& block) {
+  if (block.redirected) summary.device(block.device).redirected.subtract(block.range.size);
+  if (block.in_device_memory()) summary.device(block.device).used.subtract(block.range.size);
+}
+
+void Model::restore(State state) {
+  std::visit(Overloaded{
+                 [&](Summary& saved) { summary = std::move(saved); },
+                 [&](LiveState& saved) {
+                   BlockTable& layer = table(saved.layer);
+                   const Range range = saved.block.range;
+                   if (range.end() > range.address && layer.first_live_in(range) == nullptr)
+                     layer.add(std::move(saved.block));
+                 },
+                 [&](FreedState& saved) { table(saved.layer).remember(std::move(saved.freed), saved.unowned); },
+                 [&](Stream& saved) { streams.restore(std::move(saved)); },
+                 [&](Marker& saved) { streams.restore(std::move(saved)); },
+                 [&](Reservation& saved) { vmm.reservations[saved.range.address] = saved; },
+                 [&](Physical& saved) { vmm.add(saved); },
+                 [&](Mapping& saved) { vmm.mappings[saved.address] = saved; },
+                 [&](Capture& saved) { graphs.captures[saved.begin.seq] = saved; },
+                 [&](Graph& saved) { graphs.restore(std::move(saved)); },
+                 [&](Node& saved) { graphs.add_node(std::move(saved)); },
+                 [&](OpenCall& saved) { open_calls[saved.caller.tid] = saved; },
+                 [&](Labels& saved) { labels[saved.tid] = saved; },
+             },
+             state);
+}
+
+}  // namespace hipsentry

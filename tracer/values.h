@@ -1,0 +1,78 @@
+// The small value types that events, the model and findings are made of.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include "tracer/fields.h"
+
+namespace hipsentry {
+
+constexpr uint64_t kPageSize = 4096;
+constexpr uint64_t round_up(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
+
+struct Address {
+  uint64_t value = 0;
+
+  static Address of(const void* pointer) { return {reinterpret_cast<uint64_t>(pointer)}; }
+  void* pointer() const { return reinterpret_cast<void*>(value); }
+  constexpr bool is_null() const { return value == 0; }
+  constexpr Address page() const { return {value / kPageSize * kPageSize}; }
+
+  /// Saturates, so that a size of -1 cannot make a range wrap around and look small.
+  constexpr Address operator+(uint64_t bytes) const {
+    return {value + bytes < value ? std::numeric_limits<uint64_t>::max() : value + bytes};
+  }
+  constexpr Address operator-(uint64_t bytes) const { return {bytes > value ? 0 : value - bytes}; }
+  constexpr uint64_t operator-(Address start) const { return value - start.value; }
+  constexpr auto operator<=>(const Address&) const = default;
+};
+
+struct Range {
+  Address address;
+  uint64_t size = 0;
+
+  constexpr Address end() const { return address + size; }
+  constexpr bool contains(Address other) const { return other >= address && other < end(); }
+  constexpr bool overlaps(Range other) const { return other.address < end() && address < other.end(); }
+  HIPSENTRY_FIELDS(address, size)
+};
+
+/// A stream, event, graph, node or physical allocation, by the value that the runtime gave it.
+enum class Handle : uint64_t {};
+inline Handle handle_of(const void* pointer) { return Handle{reinterpret_cast<uint64_t>(pointer)}; }
+constexpr Handle kNullStream{0};
+constexpr Handle kPerThreadStream{2};
+
+/// These name entries of the Dictionary. Zero is none.
+enum class ModuleId : uint32_t {};
+enum class FrameId : uint32_t {};
+enum class StackId : uint32_t {};
+enum class KernelId : uint32_t {};
+
+/// The name of an API function or an error, interned for the life of the process. Thread-safe and lock-free.
+class Name {
+ public:
+  constexpr Name() = default;
+  explicit Name(std::string_view text);
+
+  std::string_view text() const;
+  uint32_t index() const { return index_; }
+  bool operator==(const Name&) const = default;
+
+ private:
+  uint32_t index_ = 0;
+};
+
+/// When and where a call was made.
+struct Site {
+  uint64_t seq = 0;
+  int64_t time = 0;  ///< Nanoseconds since the trace began.
+  Name api;
+  StackId stack{};
+  HIPSENTRY_FIELDS(seq, time, api, stack)
+};
+
+}  // namespace hipsentry
