@@ -1,0 +1,22 @@
+add_library(shim SHARED
+  hip/allocation_hooks.cpp hip/copy_hooks.cpp hip/device_hooks.cpp hip/fill_hooks.cpp hip/graph_hooks.cpp
+  hip/kernels.cpp hip/launch_hooks.cpp hip/runtime.cpp hip/stream_hooks.cpp hip/vmm_hooks.cpp
+  hsa/driver.cpp hsa/hooks.cpp
+  interpose/dlsym.cpp interpose/fork_shield.cpp interpose/loaded_object.cpp interpose/routing.cpp
+  policy/address_hold.cpp policy/allocation.cpp policy/oom_retry.cpp policy/quarantine.cpp policy/redirect.cpp
+  policy/redzone.cpp
+  record/call.cpp record/child_process.cpp record/identity.cpp record/kernel_arguments.cpp record/live_symbols.cpp
+  record/messages.cpp record/process_exit.cpp record/recorder.cpp record/stack_table.cpp record/unwinder.cpp
+  record/watchdog.cpp)
+target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR})
+target_compile_definitions(shim PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
+target_link_libraries(shim PRIVATE tracer Threads::Threads ${CMAKE_DL_LIBS})
+
+# The host may bring another libstdc++, so the shim hides its own. libgcc_s stays shared: with a second unwinder, an
+# exception or pthread_exit that passes through a hook would abort.
+target_link_options(shim PRIVATE -static-libstdc++ -shared-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--exclude-libs=ALL,--gc-sections,--no-undefined
+  LINKER:-z,nodelete,-z,now,-Bsymbolic)
+set_target_properties(shim PROPERTIES OUTPUT_NAME hipsentry LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+install(TARGETS shim LIBRARY DESTINATION lib)

@@ -1,0 +1,184 @@
+// Every copy.
+#include "shim/hip/copies.h"
+
+namespace hipsentry {
+namespace {
+
+using hip::CopyKind;
+
+int copy_now(HipCall& call, const CopyOperands& operands, const void* stream = nullptr) {
+  return call.submit(Copy{operands.dst, operands.src, call.stream(stream), false});
+}
+
+int copy_async(HipCall& call, const CopyOperands& operands, const void* stream) {
+  return call.submit(Copy{operands.dst, operands.src, call.stream(stream), true});
+}
+
+CopyOperands copy_of_rows(const void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width,
+                          size_t height, CopyKind kind) {
+  return {rows_at(dst, dst_pitch, width, height, destination_side(kind)),
+          rows_at(src, src_pitch, width, height, source_side(kind))};
+}
+
+}  // namespace
+
+// --- Linear
+
+HIP_HOOK_SPT(hipMemcpy, (void* dst, const void* src, size_t size, CopyKind kind)) {
+  return copy_now(call, linear_copy(dst, src, size, kind));
+}
+
+HIP_HOOK_SPT(hipMemcpyAsync, (void* dst, const void* src, size_t size, CopyKind kind, void* stream)) {
+  return copy_async(call, linear_copy(dst, src, size, kind), stream);
+}
+
+HIP_HOOK(hipMemcpyWithStream, (void* dst, const void* src, size_t size, CopyKind kind, void* stream)) {
+  return copy_now(call, linear_copy(dst, src, size, kind), stream);
+}
+
+HIP_HOOK(hipMemcpyHtoD, (void* dst, const void* src, size_t size)) {
+  return copy_now(call, linear_copy(dst, src, size, CopyKind::kHostToDevice));
+}
+HIP_HOOK(hipMemcpyDtoH, (void* dst, const void* src, size_t size)) {
+  return copy_now(call, linear_copy(dst, src, size, CopyKind::kDeviceToHost));
+}
+HIP_HOOK(hipMemcpyDtoD, (void* dst, const void* src, size_t size)) {
+  return copy_now(call, linear_copy(dst, src, size, CopyKind::kDeviceToDevice));
+}
+
+HIP_HOOK(hipMemcpyHtoDAsync, (void* dst, const void* src, size_t size, void* stream)) {
+  return copy_async(call, linear_copy(dst, src, size, CopyKind::kHostToDevice), stream);
+}
+
+HIP_HOOK(hipMemcpyDtoHAsync, (void* dst, const void* src, size_t size, void* stream)) {
+  return copy_async(call, linear_copy(dst, src, size, CopyKind::kDeviceToHost), stream);
+}
+
+HIP_HOOK(hipMemcpyDtoDAsync, (void* dst, const void* src, size_t size, void* stream)) {
+  return copy_async(call, linear_copy(dst, src, size, CopyKind::kDeviceToDevice), stream);
+}
+
+HIP_HOOK(hipMemcpyPeer, (void* dst, int /*dst_device*/, const void* src, int /*src_device*/, size_t size)) {
+  return copy_now(call, linear_copy(dst, src, size, CopyKind::kDeviceToDevice));
+}
+
+HIP_HOOK(hipMemcpyPeerAsync,
+         (void* dst, int /*dst_device*/, const void* src, int /*src_device*/, size_t size, void* stream)) {
+  return copy_async(call, linear_copy(dst, src, size, CopyKind::kDeviceToDevice), stream);
+}
+
+HIP_HOOK(hipMemcpyBatchAsync, (void** dsts, void** srcs, const size_t* sizes, size_t count, void* /*attributes*/,
+                               size_t* /*indices*/, size_t attribute_count, size_t* /*failed*/, void* stream)) {
+  // An attribute can make an operand a pointer to a pointer, which this cannot follow.
+  if (dsts == nullptr || srcs == nullptr || sizes == nullptr || attribute_count != 0)
+    return copy_async(call, {}, stream);
+  for (size_t i = 0; i < count; ++i) {
+    const CopyOperands operands = linear_copy(dsts[i], srcs[i], sizes[i], CopyKind::kDefault);
+    call.announce(Copy{operands.dst, operands.src, call.stream(stream), true});
+  }
+  return call.complete();
+}
+
+// --- Rows and slices
+
+HIP_HOOK_SPT(hipMemcpy2D, (void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width, size_t height,
+                           CopyKind kind)) {
+  return copy_now(call, copy_of_rows(dst, dst_pitch, src, src_pitch, width, height, kind));
+}
+
+HIP_HOOK_SPT(hipMemcpy2DAsync, (void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width,
+                                size_t height, CopyKind kind, void* stream)) {
+  return copy_async(call, copy_of_rows(dst, dst_pitch, src, src_pitch, width, height, kind), stream);
+}
+
+HIP_HOOK_SPT(hipMemcpy3D, (const hip::Copy3D* copy)) { return copy_now(call, operands_of(copy)); }
+HIP_HOOK_SPT(hipMemcpy3DAsync, (const hip::Copy3D* copy, void* stream)) {
+  return copy_async(call, operands_of(copy), stream);
+}
+
+HIP_HOOK(hipMemcpyParam2D, (const hip::DriverCopy2D* copy)) { return copy_now(call, operands_of(call, copy)); }
+HIPSENTRY_ALIAS(hipDrvMemcpy2DUnaligned, hipMemcpyParam2D)
+HIP_HOOK(hipMemcpyParam2DAsync, (const hip::DriverCopy2D* copy, void* stream)) {
+  return copy_async(call, operands_of(call, copy), stream);
+}
+
+HIP_HOOK(hipDrvMemcpy3D, (const void* copy)) { return copy_now(call, operands_of_driver_3d(call, copy)); }
+HIP_HOOK(hipDrvMemcpy3DAsync, (const void* copy, void* stream)) {
+  return copy_async(call, operands_of_driver_3d(call, copy), stream);
+}
+
+// --- To and from symbols, whose own bounds the runtime checks
+
+HIP_HOOK_SPT(hipMemcpyToSymbol,
+             (const void* /*symbol*/, const void* src, size_t size, size_t /*offset*/, CopyKind kind)) {
+  return copy_now(call, {.src = bytes_at(src, size, source_side(kind))});
+}
+
+HIP_HOOK_SPT(hipMemcpyToSymbolAsync,
+             (const void* /*symbol*/, const void* src, size_t size, size_t /*offset*/, CopyKind kind, void* stream)) {
+  return copy_async(call, {.src = bytes_at(src, size, source_side(kind))}, stream);
+}
+
+HIP_HOOK_SPT(hipMemcpyFromSymbol, (void* dst, const void* /*symbol*/, size_t size, size_t /*offset*/, CopyKind kind)) {
+  return copy_now(call, {.dst = bytes_at(dst, size, destination_side(kind))});
+}
+
+HIP_HOOK_SPT(hipMemcpyFromSymbolAsync,
+             (void* dst, const void* /*symbol*/, size_t size, size_t /*offset*/, CopyKind kind, void* stream)) {
+  return copy_async(call, {.dst = bytes_at(dst, size, destination_side(kind))}, stream);
+}
+
+// --- To and from arrays, which have no address. Only the other side is checked.
+
+HIP_HOOK(hipMemcpyToArray, (void* /*array*/, size_t /*x*/, size_t /*y*/, const void* src, size_t size, CopyKind kind)) {
+  return copy_now(call, {.src = bytes_at(src, size, source_side(kind))});
+}
+
+HIP_HOOK_SPT(hipMemcpyFromArray, (void* dst, void* /*array*/, size_t /*x*/, size_t /*y*/, size_t size, CopyKind kind)) {
+  return copy_now(call, {.dst = bytes_at(dst, size, destination_side(kind))});
+}
+
+HIP_HOOK_SPT(hipMemcpy2DToArray, (void* /*array*/, size_t /*x*/, size_t /*y*/, const void* src, size_t pitch,
+                                  size_t width, size_t height, CopyKind kind)) {
+  return copy_now(call, {.src = rows_at(src, pitch, width, height, source_side(kind))});
+}
+
+HIP_HOOK_SPT(hipMemcpy2DToArrayAsync, (void* /*array*/, size_t /*x*/, size_t /*y*/, const void* src, size_t pitch,
+                                       size_t width, size_t height, CopyKind kind, void* stream)) {
+  return copy_async(call, {.src = rows_at(src, pitch, width, height, source_side(kind))}, stream);
+}
+
+HIP_HOOK_SPT(hipMemcpy2DFromArray, (void* dst, size_t pitch, void* /*array*/, size_t /*x*/, size_t /*y*/, size_t width,
+                                    size_t height, CopyKind kind)) {
+  return copy_now(call, {.dst = rows_at(dst, pitch, width, height, destination_side(kind))});
+}
+
+HIP_HOOK_SPT(hipMemcpy2DFromArrayAsync, (void* dst, size_t pitch, void* /*array*/, size_t /*x*/, size_t /*y*/,
+                                         size_t width, size_t height, CopyKind kind, void* stream)) {
+  return copy_async(call, {.dst = rows_at(dst, pitch, width, height, destination_side(kind))}, stream);
+}
+
+HIP_HOOK(hipMemcpyHtoA, (void* /*array*/, size_t /*offset*/, const void* src, size_t size)) {
+  return copy_now(call, {.src = bytes_at(src, size, Side::kMaybeHost)});
+}
+
+HIP_HOOK(hipMemcpyHtoAAsync, (void* /*array*/, size_t /*offset*/, const void* src, size_t size, void* stream)) {
+  return copy_async(call, {.src = bytes_at(src, size, Side::kMaybeHost)}, stream);
+}
+
+HIP_HOOK(hipMemcpyAtoH, (void* dst, void* /*array*/, size_t /*offset*/, size_t size)) {
+  return copy_now(call, {.dst = bytes_at(dst, size, Side::kMaybeHost)});
+}
+
+HIP_HOOK(hipMemcpyAtoHAsync, (void* dst, void* /*array*/, size_t /*offset*/, size_t size, void* stream)) {
+  return copy_async(call, {.dst = bytes_at(dst, size, Side::kMaybeHost)}, stream);
+}
+
+HIP_HOOK(hipMemcpyDtoA, (void* /*array*/, size_t /*offset*/, const void* src, size_t size)) {
+  return copy_now(call, {.src = bytes_at(src, size)});
+}
+HIP_HOOK(hipMemcpyAtoD, (void* dst, void* /*array*/, size_t /*offset*/, size_t size)) {
+  return copy_now(call, {.dst = bytes_at(dst, size)});
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,128 @@
+#include "shim/hip/kernels.h"
+
+namespace hipsentry {
+
+/// By the hash of the kernel's name: libraries have many thousands, with long names.
+using LayoutsByName = std::unordered_map<size_t, const Layout*>;
+
+/// Gathers the layouts that this thread loads while it lives.
+class LayoutCollector {
+ public:
+  LayoutCollector() { this_thread().layouts = this; }
+  LayoutCollector(const LayoutCollector&) = delete;
+  LayoutCollector& operator=(const LayoutCollector&) = delete;
+  ~LayoutCollector() { this_thread().layouts = nullptr; }
+
+  LayoutsByName found;
+};
+
+namespace {
+
+struct KernelRegistry {
+  struct Entry {
+    KnownKernel kernel;
+    const void* module = nullptr;  ///< Null for a kernel that the program was built with.
+  };
+
+  std::mutex mutex;
+  LayoutsByName layouts;
+  std::unordered_map<const void*, LayoutsByName> modules;
+  std::unordered_map<const void*, Entry> kernels;
+  bool has_stubs = false;
+
+  std::optional<KnownKernel> find(const void* handle) {
+    const Lock lock(mutex);
+    const auto found = kernels.find(handle);
+    return found != kernels.end() ? std::optional(found->second.kernel) : std::nullopt;
+  }
+
+  KnownKernel add(const void* handle, const char* name, const void* module, LayoutsByName& just_loaded) {
+    Recorder* recorder = Recorder::attached();
+    KnownKernel kernel{.id = recorder != nullptr ? recorder->kernel(name) : KernelId{}};
+    const size_t hash = std::hash<std::string_view>{}(name);
+    const Lock lock(mutex);
+    if (module != nullptr) modules[module].merge(just_loaded);
+    const LayoutsByName& own = module != nullptr ? modules[module] : just_loaded;
+    const LayoutsByName& source = own.contains(hash) ? own : layouts;
+    if (const auto found = source.find(hash); found != source.end()) kernel.layout = found->second;
+    kernels[handle] = {kernel, module};
+    has_stubs |= module == nullptr;
+    return kernel;
+  }
+};
+
+KernelRegistry& registry() { return immortal<KernelRegistry>(); }
+
+void note_layout(LayoutsByName& layouts, size_t hash, const Layout* layout) {
+  const auto [entry, fresh] = layouts.try_emplace(hash, layout);
+  if (entry->second != layout) entry->second = nullptr;
+}
+
+}  // namespace
+
+void learn_layouts(std::string_view code_object) {
+  read_kernel_layouts(code_object, [](std::string_view name, const Layout& layout) {
+    const size_t hash = std::hash<std::string_view>{}(name);
+    const Layout* shared = shared_layout(layout);
+    if (LayoutCollector* collector = this_thread().layouts) note_layout(collector->found, hash, shared);
+    const Lock lock(registry().mutex);
+    note_layout(registry().layouts, hash, shared);
+  });
+}
+
+KnownKernel kernel_of_function(const void* function) { return registry().find(function).value_or(KnownKernel{}); }
+
+KnownKernel kernel_of_stub(const HipCall& call, const void* stub) {
+  if (const auto known = registry().find(stub)) return *known;
+  const auto name_of_stub =
+      reinterpret_cast<const char* (*)(const void*, void*)>(call.runtime().library().symbol("hipKernelNameRefByPtr"));
+  if (stub == nullptr || name_of_stub == nullptr) return {};
+  LayoutCollector collector;
+  const char* name = name_of_stub(stub, nullptr);
+  if (name == nullptr) return {};
+  // Code is loaded inside its first launch, which is too late to check that launch. This loads it now.
+  alignas(8) std::array<char, 256> attributes{};
+  if (call.runtime().invoke("hipFuncGetAttributes", attributes.data(), stub) != Call::kSuccess) return {};
+  return registry().add(stub, name, nullptr, collector.found);
+}
+
+int load_module(HipCall& call, void* const* module) {
+  LayoutCollector collector;
+  const int status = call.observe();
+  if (status == Call::kSuccess) {
+    const Lock lock(registry().mutex);
+    registry().modules[*module] = std::move(collector.found);
+  }
+  return status;
+}
+
+int get_module_function(HipCall& call, void* const* function, const void* module, const char* name) {
+  LayoutCollector collector;
+  const int status = call.observe();
+  if (status == Call::kSuccess) registry().add(*function, name, module, collector.found);
+  return status;
+}
+
+int get_stub_function(HipCall& call, void* const* function, const void* stub) {
+  const KnownKernel kernel = kernel_of_stub(call, stub);
+  const int status = call.observe();
+  if (status == Call::kSuccess) {
+    const Lock lock(registry().mutex);
+    registry().kernels[*function] = {kernel};
+  }
+  return status;
+}
+
+void forget_module(const void* module) {
+  const Lock lock(registry().mutex);
+  if (registry().modules.erase(module) == 0) return;
+  std::erase_if(registry().kernels, [&](const auto& entry) { return entry.second.module == module; });
+}
+
+void forget_stubs() {
+  const Lock lock(registry().mutex);
+  if (!std::exchange(registry().has_stubs, false)) return;
+  std::erase_if(registry().kernels, [](const auto& entry) { return entry.second.module == nullptr; });
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,86 @@
+#include "shim/hip/runtime.h"
+
+#include <deque>
+
+#include "shim/interpose/routing.h"
+
+namespace hipsentry {
+namespace {
+
+struct Runtimes {
+  std::mutex mutex;
+  std::deque<HipRuntime> all;
+
+  HipRuntime& with_library(const LoadedObject& library) {
+    const Lock lock(mutex);
+    for (HipRuntime& runtime : all) {
+      if (runtime.library().base() == library.base() && runtime.library().name().data() == library.name().data())
+        return runtime;
+    }
+    return all.emplace_back(static_cast<uint32_t>(all.size()), library);
+  }
+};
+
+std::atomic<uint64_t> loads_seen = 0;
+
+void record_new_runtimes(HipCall& call) {
+  loads_seen = library_loads.load();
+  Recorder* recorder = Recorder::attached();
+  for (const LoadedObject& object : LoadedObject::all()) {
+    if (recorder == nullptr || !is_hip_runtime(object)) continue;
+    const std::string path = object.real_path();
+    const bool known = recorder->inspect([&](const Model& model) {
+      return std::find(model.summary.runtimes.begin(), model.summary.runtimes.end(), path) !=
+             model.summary.runtimes.end();
+    });
+    if (!known) call.record(RuntimeLoaded{path});
+  }
+}
+
+}  // namespace
+
+Runtime& HipRuntime::of(const void* function) {
+  const LoadedObject home = *LoadedObject::containing(function);
+  if (!is_hip_runtime(home)) {
+    for (const LoadedObject& object : LoadedObject::all()) {
+      if (is_hip_runtime(object)) return immortal<Runtimes>().with_library(object);
+    }
+  }
+  return immortal<Runtimes>().with_library(home);
+}
+
+Error HipRuntime::describe(int status) const {
+  Cause cause = Cause::kOther;
+  if (status == hip::kInvalidValue || status == hip::kInvalidDevicePointer) cause = Cause::kInvalidValue;
+  if (status == Call::kOutOfMemory) cause = Cause::kOutOfMemory;
+  if (status >= hip::kCaptureUnsupported && status <= hip::kCaptureWrongThread) cause = Cause::kBreaksCapture;
+  if (status == hip::kCaptureInvalidated) cause = Cause::kCaptureBroken;
+  const auto name_of_error = reinterpret_cast<const char* (*)(int)>(library_.symbol("hipGetErrorName"));
+  const char* name = name_of_error != nullptr ? name_of_error(status) : nullptr;
+  return {status, Name(name != nullptr ? name : "an error"), cause};
+}
+
+// These make the runtime fail by itself, so that its last error follows its own version's rules.
+
+int HipRuntime::refuse() const {
+  invoke("hipRuntimeGetVersion", static_cast<int*>(nullptr));
+  return hip::kInvalidValue;
+}
+
+int HipRuntime::run_out_of_memory() const {
+  void* pointer = nullptr;
+  invoke("hipMalloc", &pointer, size_t{1} << 62);
+  return Call::kOutOfMemory;
+}
+
+int32_t HipRuntime::ask_device() const {
+  int device = 0;
+  return invoke("hipGetDevice", &device) == Call::kSuccess ? device : 0;
+}
+
+HipCall::HipCall(Hook& hook, Route& route, Forward forward) : Call(hook, route, forward, HipRuntime::of) {
+  if (loads_seen.load(std::memory_order_relaxed) != library_loads.load(std::memory_order_relaxed))
+    record_new_runtimes(*this);
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,88 @@
+// A loaded copy of libamdhip64, and the macros that declare its hooks.
+#pragma once
+
+#include "shim/hip/abi.h"
+#include "shim/interpose/loaded_object.h"
+#include "shim/record/call.h"
+
+namespace hipsentry {
+
+class HipRuntime final : public Runtime {
+ public:
+  HipRuntime(uint32_t index, const LoadedObject& library) : Runtime(index), library_(library) {}
+
+  /// The runtime that holds the function or, if that is another interposer's, the first one.
+  static Runtime& of(const void* function);
+
+  /// Calls the runtime directly, past every hook. The arguments must have the parameters' types. Up to ROCm 6.4 any
+  /// call sets the last error, so make these before the program's own call.
+  template <class... Args>
+  int invoke(const char* name, Args... args) const {
+    void* function = library_.symbol(name);
+    return function != nullptr ? reinterpret_cast<int (*)(Args...)>(function)(args...) : Call::kMissing;
+  }
+
+  bool is_version_6_or_later() const { return library_.symbol("hipGetDevicePropertiesR0600") != nullptr; }
+  hip::MemoryTypes memory_types() const { return is_version_6_or_later() ? hip::kMemoryTypes6 : hip::kMemoryTypes5; }
+  const LoadedObject& library() const { return library_; }
+
+  Error describe(int status) const override;
+  int refuse() const override;
+  /// Returns "out of memory", and makes that the thread's last error. Subject to the capture rules of hipMalloc.
+  int run_out_of_memory() const;
+
+ private:
+  int32_t ask_device() const override;
+
+  LoadedObject library_;
+};
+
+class HipCall : public Call {
+ public:
+  HipCall(Hook& hook, Route& route, Forward forward);
+
+  HipRuntime& runtime() const { return static_cast<HipRuntime&>(Call::runtime()); }
+  int32_t device() const { return origin().caller.device; }
+};
+
+/// Makes another device the thread's current one for a while.
+class OnDevice {
+ public:
+  OnDevice(const HipCall& call, int32_t device) : call_(call), differs_(device != call.device()) {
+    if (differs_) call.runtime().invoke("hipSetDevice", device);
+  }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (differs_) call_.runtime().invoke("hipSetDevice", call_.device());
+  }
+
+ private:
+  const HipCall& call_;
+  bool differs_;
+};
+
+/// While it lives, this thread's allocations and frees break no capture.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const HipRuntime& runtime) : runtime_(runtime) { exchange(); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { exchange(); }
+
+ private:
+  void exchange() { runtime_.invoke("hipThreadExchangeStreamCaptureMode", &mode_); }
+
+  const HipRuntime& runtime_;
+  int mode_ = hip::kCaptureRelaxed;
+};
+
+}  // namespace hipsentry
+
+#define HIP_HOOK(name, parameters) HIPSENTRY_HOOK(HipCall, name, parameters)
+
+/// For a function with a twin whose default stream is the thread's own.
+#define HIP_HOOK_SPT(name, parameters)                                                                           \
+  static int body_of_##name(HipCall& call HIPSENTRY_UNWRAP parameters); /* NOLINT(bugprone-macro-parentheses) */ \
+  HIPSENTRY_EXPORT(name##_spt, body_of_##name, true)                                                             \
+  HIP_HOOK(name, parameters)

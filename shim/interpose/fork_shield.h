@@ -1,0 +1,42 @@
+// Keeps a fork from happening while another thread holds a lock that the child would need: one of the shim's,
+// the unwinder's or the dynamic linker's.
+#pragma once
+
+#include <mutex>
+
+namespace hipsentry {
+
+/// Hold it briefly, and never across a forwarded call or a dl* call that may wait for a library's constructor.
+class ForkShield {
+ public:
+  ForkShield();
+  ForkShield(const ForkShield&) = delete;
+  ForkShield& operator=(const ForkShield&) = delete;
+  ~ForkShield();
+
+  /// Starts making forks wait. `in_child` is told whether the child's copy of the shim's state is sound.
+  static void install(void (*in_child)(bool sound));
+};
+
+/// Every mutex of the shim is taken through this.
+class Lock {
+ public:
+  explicit Lock(std::mutex& mutex) : lock_(mutex) {}
+
+ private:
+  ForkShield shield_;
+  std::lock_guard<std::mutex> lock_;
+};
+
+/// Shim state that is made on first use and never destroyed, since calls arrive during and after exit.
+template <class T>
+T& immortal() {
+  static T* instance = nullptr;
+  if (T* made = __atomic_load_n(&instance, __ATOMIC_ACQUIRE)) return *made;
+  static std::mutex mutex;
+  const Lock lock(mutex);
+  if (instance == nullptr) __atomic_store_n(&instance, new T, __ATOMIC_RELEASE);
+  return *instance;
+}
+
+}  // namespace hipsentry

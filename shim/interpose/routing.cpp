@@ -1,0 +1,221 @@
+#include "shim/interpose/routing.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <set>
+#include <unordered_map>
+
+#include "shim/interpose/fork_shield.h"
+#include "shim/interpose/hook.h"
+#include "tracer/text.h"
+
+// The linker defines these around the section that lists the hooks.
+extern "C" [[gnu::visibility("hidden")]] hipsentry::Hook* const first_hook[] __asm__("__start_hipsentry_hooks");
+extern "C" [[gnu::visibility("hidden")]] hipsentry::Hook* const last_hook[] __asm__("__stop_hipsentry_hooks");
+
+namespace hipsentry {
+
+std::atomic<uint64_t> library_loads = 1;
+
+namespace {
+
+/// The object and all that it needs, breadth first, as the dynamic linker searches them.
+std::vector<const LoadedObject*> search_list(const std::vector<LoadedObject>& objects, const LoadedObject& root) {
+  std::vector<const LoadedObject*> list = {&root};
+  for (size_t i = 0; i < list.size(); ++i) {
+    for (const std::string_view needed : list[i]->needed()) {
+      const auto found =
+          std::find_if(objects.begin(), objects.end(), [&](const LoadedObject& one) { return one.answers_to(needed); });
+      if (found != objects.end() && std::find(list.begin(), list.end(), &*found) == list.end()) list.push_back(&*found);
+    }
+  }
+  return list;
+}
+
+/// The search list of the dlopen that brought the object in: that of the earliest object that needs it.
+std::vector<const LoadedObject*> scope_of(const std::vector<LoadedObject>& objects, const LoadedObject& object) {
+  for (const LoadedObject& root : objects) {
+    auto list = search_list(objects, root);
+    if (std::any_of(list.begin(), list.end(), [&](const LoadedObject* one) { return one->base() == object.base(); }))
+      return list;
+  }
+  return {};
+}
+
+void* first_definition(const std::vector<const LoadedObject*>& scope, const char* symbol) {
+  for (const LoadedObject* object : scope) {
+    // The executable comes before the shim, so a definition there is no place to forward to.
+    void* function = object->is_shim() || object->name().empty() ? nullptr : object->symbol(symbol);
+    if (function != nullptr) return function;
+  }
+  return nullptr;
+}
+
+/// With two runtimes, one exported symbol cannot stand for both, so each caller gets stubs of its own.
+void bind_callers(const std::vector<LoadedObject>& objects, std::set<uintptr_t>& bound) {
+  for (const LoadedObject& object : objects) {
+    if (object.is_shim() || !bound.insert(object.base()).second) continue;
+    std::vector<const LoadedObject*> scope;
+    object.rebind([&](const char* symbol, void* current) -> void* {
+      Hook* hook = std::strstr(symbol, "hip") != nullptr ? Hook::find(symbol) : nullptr;
+      if (hook == nullptr) return nullptr;
+      const bool lazy = object.contains(current) && current != object.symbol(symbol);
+      if (!lazy && current != hook->exported()) return nullptr;
+      if (objects.front().symbol(symbol) != nullptr) return nullptr;
+      if (void* global = next_in_global_scope(symbol)) return hook->stub_for(global);
+      if (scope.empty()) scope = scope_of(objects, object);
+      void* own = first_definition(scope, symbol);
+      return own != nullptr ? hook->stub_for(own, lazy) : nullptr;
+    });
+  }
+}
+
+/// A route into an unloaded library must not survive, since another may now be at its address.
+void forget_unloaded(const std::vector<LoadedObject>& objects) {
+  for (Hook* hook : Hook::all()) {
+    for (Route& route : hook->routes) {
+      void* function = route.function;
+      if (function == nullptr) continue;
+      const auto home =
+          std::find_if(objects.begin(), objects.end(), [&](const LoadedObject& one) { return one.contains(function); });
+      if (home != objects.end() && (&route != hook->routes.data() || home->symbol(hook->symbol) == function)) continue;
+      route.runtime = nullptr;
+      route.function = route.fallback = nullptr;
+    }
+  }
+}
+
+struct Census {
+  uint64_t loads = 0;
+  uint64_t unloads = 0;
+  int runtimes = 0;
+};
+
+/// Allocates nothing, and stops at once if nothing has been loaded since `known`.
+Census take_census(const Census& known) {
+  Census census = known;
+  census.runtimes = -1;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* data) {
+        auto& count = *static_cast<Census*>(data);
+        if (count.runtimes < 0 && info->dlpi_adds == count.loads) return 1;
+        count = {info->dlpi_adds, info->dlpi_subs,
+                 std::max(count.runtimes, 0) + (is_hip_runtime(LoadedObject(*info)) ? 1 : 0)};
+        return 0;
+      },
+      &census);
+  return census;
+}
+
+/// The dynamic linker's lock is held, or the process has one thread.
+void on_library_loaded() {
+  static Census known;
+  static std::set<uintptr_t>* bound = nullptr;
+  const Census census = take_census(known);
+  if (census.loads == known.loads) return;
+  const bool unloaded = census.unloads != known.unloads;
+  known = census;
+  ++library_loads;
+  if (!unloaded && census.runtimes < 2) return;
+
+  const std::vector<LoadedObject> objects = LoadedObject::all();
+  if (bound == nullptr) bound = new std::set<uintptr_t>;
+  if (unloaded) {
+    forget_unloaded(objects);
+    bound->clear();
+  }
+  if (census.runtimes >= 2) bind_callers(objects, *bound);
+}
+
+}  // namespace
+
+std::span<Hook* const> Hook::all() { return {first_hook, last_hook}; }
+
+Hook* Hook::find(const char* symbol) {
+  // A sanitizer calls dlsym before its strcmp works.
+  const auto same = [&](const Hook* hook) {
+    size_t i = 0;
+    while (symbol[i] != '\0' && symbol[i] == hook->symbol[i]) ++i;
+    return symbol[i] == hook->symbol[i];
+  };
+  const auto found = std::find_if(all().begin(), all().end(), same);
+  return found != all().end() ? *found : nullptr;
+}
+
+Name Hook::name() {
+  Name name = cached_name.load(std::memory_order_acquire);
+  if (name == Name{}) {
+    const std::string plain = demangle(symbol);
+    name = Name(plain.substr(0, plain.find('(')));
+    cached_name.store(name, std::memory_order_release);
+  }
+  return name;
+}
+
+void* Hook::resolve(Route& route) const {
+  void* function = route.fallback;
+  bool ambiguous = function != nullptr;
+  bool after_shim = false;
+  for (const LoadedObject& object : ambiguous ? std::vector<LoadedObject>{} : LoadedObject::all()) {
+    void* definition = after_shim ? object.symbol(symbol) : nullptr;
+    after_shim |= object.is_shim();
+    ambiguous |= definition != nullptr && function != nullptr;
+    if (function == nullptr) function = definition;
+  }
+  if (void* global = ambiguous ? next_in_global_scope(symbol) : nullptr) function = global;
+  route.function = function;
+  return function;
+}
+
+void* Hook::stub_for(void* function, bool lazy) {
+  static std::mutex mutex;
+  const Lock lock(mutex);
+  for (const bool take_free : {false, true}) {
+    for (size_t index = 1; index < kRoutes; ++index) {
+      Route& route = routes[index];
+      std::atomic<void*>& mine = lazy ? route.fallback : route.function;
+      if (take_free && route.function == nullptr && route.fallback == nullptr) mine = function;
+      if (mine == function) return const_cast<char*>(stubs) + index * kStubSize;
+    }
+  }
+  return function;
+}
+
+void* next_in_global_scope(const char* symbol) {
+  void* function = real_dlsym()(RTLD_NEXT, symbol);
+  if (function == nullptr) dlerror();
+  return function;
+}
+
+void* in_own_scope(const std::vector<LoadedObject>& objects, const LoadedObject& object, const char* symbol) {
+  return first_definition(scope_of(objects, object), symbol);
+}
+
+bool is_hip_runtime(const LoadedObject& object) {
+  return base_name(object.name()).find("amdhip64") != std::string_view::npos && object.symbol("hipMalloc") != nullptr;
+}
+
+void* intercepted(void* function) {
+  const auto object = LoadedObject::containing(function);
+  if (!object || object->is_shim()) return function;
+  for (Hook* hook : Hook::all()) {
+    if (object->symbol(hook->symbol) == function) return hook->stub_for(function);
+  }
+  return function;
+}
+
+}  // namespace hipsentry
+
+/// Every library's start-up code calls this profiling hook if something defines it: after the library is relocated,
+/// and before its constructors run. That gives notice of a load without hooking dlopen, which would break the
+/// caller's RUNPATH. It can run before the shim's own constructors.
+extern "C" [[gnu::visibility("default")]] void notice_library() __asm__("__gmon_start__");
+
+void notice_library() {
+  const int saved_errno = errno;
+  hipsentry::on_library_loaded();
+  errno = saved_errno;
+}

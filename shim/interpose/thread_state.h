@@ -1,0 +1,29 @@
+// What the shim knows about the calling thread. It has no constructor and no destructor, so it is usable from
+// the thread's first instruction to its last.
+#pragma once
+
+#include <cstdint>
+
+namespace hipsentry {
+
+class Call;
+class LayoutCollector;
+
+struct ThreadState {
+  uint8_t route;  ///< Set by the stub that the caller came through. First, because the stubs write it.
+  uint32_t fork_shields;
+  uint32_t tid;
+  Call* call;  ///< The hooked API call in progress. The runtime's own calls inside it pass straight through.
+  LayoutCollector* layouts;
+  const void* device_of;  ///< The runtime whose current device `device` is.
+  int32_t device;
+  int32_t displaced_error;
+};
+
+extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState hipsentry_thread;
+
+inline ThreadState& this_thread() { return hipsentry_thread; }
+
+uint32_t thread_id();
+
+}  // namespace hipsentry

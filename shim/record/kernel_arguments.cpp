@@ -1,0 +1,91 @@
+#include "shim/record/kernel_arguments.h"
+
+#include <cstring>
+#include <set>
+
+#include "shim/interpose/fork_shield.h"
+
+namespace hipsentry {
+namespace {
+
+constexpr size_t kWordSize = sizeof(uint64_t);
+
+/// An element-wise kernel's array of pointers is no larger. Bigger structs have unused slots with stale words.
+constexpr size_t kLargestPacked = 64;
+
+bool could_be_pointer(uint64_t word) {
+  constexpr uint64_t kLowest = 1 << 20;
+  constexpr uint64_t kHighest = uint64_t{1} << 56;
+  return word >= kLowest && word < kHighest;
+}
+
+void scan(const Parameter& parameter, uint32_t index, const char* bytes, std::vector<Argument>& arguments) {
+  const size_t first = arguments.size();
+  for (size_t offset = -parameter.offset % kWordSize; offset + kWordSize <= parameter.size; offset += kWordSize) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes + offset, kWordSize);
+    if (parameter.pointer && word != 0) arguments.push_back({index, {word}});
+    if (!parameter.pointer && could_be_pointer(word)) arguments.push_back({index, {word}, Passing::kWord});
+  }
+  if (!parameter.pointer && parameter.size <= kLargestPacked &&
+      (arguments.size() - first) * kWordSize == parameter.size) {
+    for (size_t i = first; i < arguments.size(); ++i) arguments[i].in = Passing::kPacked;
+  }
+}
+
+/// `extra` is {1, buffer, 2, &size, end}.
+std::string_view packed_buffer(void** extra) {
+  if (extra == nullptr || Address::of(extra[0]).value != 1 || extra[1] == nullptr || Address::of(extra[2]).value != 2 ||
+      extra[3] == nullptr) {
+    return {};
+  }
+  uint32_t size = 0;  // Some callers point at an int.
+  std::memcpy(&size, extra[3], sizeof size);
+  return {static_cast<const char*>(extra[1]), size};
+}
+
+struct Layouts {
+  std::mutex mutex;
+  std::set<Layout> all;
+};
+
+}  // namespace
+
+const Layout* shared_layout(const Layout& layout) {
+  auto& layouts = immortal<Layouts>();
+  const Lock lock(layouts.mutex);
+  return &*layouts.all.insert(layout).first;
+}
+
+std::optional<std::vector<Argument>> read_arguments(const Layout* layout, void** pointers, void** extra) {
+  const std::string_view buffer = packed_buffer(extra);
+  if (layout == nullptr || (!layout->empty() && pointers == nullptr && buffer.empty())) return std::nullopt;
+  std::vector<Argument> arguments;
+  arguments.reserve(layout->size());
+  for (uint32_t index = 0; index < layout->size(); ++index) {
+    const Parameter& parameter = (*layout)[index];
+    if (parameter.size < kWordSize) continue;
+    if (pointers != nullptr && pointers[index] != nullptr) {
+      scan(parameter, index, static_cast<const char*>(pointers[index]), arguments);
+    } else if (parameter.offset + parameter.size <= buffer.size()) {
+      scan(parameter, index, buffer.data() + parameter.offset, arguments);
+    }
+  }
+  return arguments;
+}
+
+Launch launch_of(KnownKernel kernel, Handle stream, Dimensions grid, Dimensions block, void** pointers, void** extra) {
+  Launch launch{.kernel = kernel.id, .stream = stream, .grid = grid, .block = block, .opaque = true};
+  if (auto arguments = read_arguments(kernel.layout, pointers, extra)) {
+    launch.args = std::move(*arguments);
+    launch.opaque = false;
+  }
+  return launch;
+}
+
+NodeWork kernel_work(KnownKernel kernel, void** pointers, void** extra) {
+  return {.kernel = kernel.id,
+          .args = read_arguments(kernel.layout, pointers, extra).value_or(std::vector<Argument>{})};
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,232 @@
+#include "shim/record/recorder.h"
+
+#include <fmt/format.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <climits>
+#include <set>
+#include <utility>
+
+#include "shim/interpose/thread_state.h"
+#include "shim/record/identity.h"
+#include "shim/record/live_symbols.h"
+#include "shim/record/messages.h"
+#include "shim/record/unwinder.h"
+#include "shim/record/watchdog.h"
+#include "tracer/report/finding_text.h"
+#include "tracer/report/suppressions.h"
+#include "tracer/text.h"
+
+namespace hipsentry {
+
+std::atomic<Recorder*> Recorder::active = nullptr;
+
+namespace {
+
+std::atomic<bool> given_up = false;
+
+Options options_from_environment() {
+  std::vector<std::string> complaints;
+  Options options = read_options(environ, complaints);
+  for (const std::string& complaint : complaints) warn(complaint + "; it is ignored");
+  // The program may change its directory later.
+  std::string directory(PATH_MAX, '\0');
+  if (!options.output.starts_with('/') && getcwd(directory.data(), directory.size()) != nullptr) {
+    options.output = fmt::format("{}/{}", directory.c_str(), options.output);
+  }
+  return options;
+}
+
+/// The program sees errno as its own calls left it.
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+}  // namespace
+
+Recorder::Recorder() : options_(options_from_environment()), checker_(dictionary_, history_for(options_.max_trace)) {
+  try {
+    if (!options_.suppress.empty()) suppressions_ = read_suppressions(options_.suppress);
+  } catch (const BadInput& problem) {
+    warn(fmt::format("{}; nothing is suppressed", problem.what()));
+  }
+}
+
+Recorder* Recorder::attach() {
+  if (Recorder* recorder = attached()) return recorder;
+  if (given_up || getauxval(AT_SECURE) != 0) return nullptr;
+  const KeepErrno keep_errno;
+  load_unwinder();
+  ForkShield::install(after_fork);
+
+  static std::mutex mutex;
+  static Recorder* recorder = nullptr;  // A forked child goes on with its parent's model.
+  {
+    const Lock lock(mutex);
+    if (attached() != nullptr) return attached();
+    if (recorder == nullptr) recorder = new Recorder;
+    recorder->open_trace();
+    active = recorder;
+  }
+  start_watchdog(*recorder);
+  if (!has_fast_unwinder()) {
+    Origin origin{.caller = {.tid = thread_id()}, .stack = StackId{}};
+    recorder->record(origin,
+                     Notice{"libunwind.so.8 is not installed, so each call's stack takes far longer to capture"});
+  }
+  return recorder;
+}
+
+void Recorder::open_trace() {
+  if (pid_ != 0) {
+    checker_.start_child();
+    standings_.clear();
+  }
+  pid_ = getpid();
+  const auto now = std::chrono::steady_clock::now();
+  if (!start_) start_ = now;
+  Header header = describe_this_process();
+  header.start -= std::chrono::duration_cast<std::chrono::microseconds>(now - *start_).count();
+  header.history = history_for(options_.max_trace);
+  header.suppressions = suppressions_;
+  writer_ = std::make_unique<TraceWriter>(options_.output, std::move(header), options_.max_trace, dictionary_, checker_,
+                                          [this](const std::string& problem) { complaint_ = problem; });
+}
+
+void Recorder::after_fork(bool sound) {
+  active = nullptr;
+  if (!sound) given_up = true;
+}
+
+void Recorder::give_up() {
+  active = nullptr;
+  if (!given_up.exchange(true)) say("hipsentry: out of host memory; checking has stopped\n");
+}
+
+void Recorder::capture_stack(Origin& origin) {
+  if (origin.stack) return;
+  const KeepErrno keep_errno;
+  const CapturedStack stack;
+  const Lock lock(mutex_);
+  origin.stack = stacks_.intern(stack);
+}
+
+Recorded Recorder::record(Origin& origin, Event&& event) {
+  const KeepErrno keep_errno;
+  Record record{.site = {.api = origin.api}, .caller = origin.caller, .event = std::move(event)};
+  std::vector<size_t> fresh;
+  std::string complaint;
+  bool error = false;
+  {
+    const ForkShield shield;
+    std::optional<CapturedStack> stack;
+    if (!origin.stack) stack.emplace();
+    const auto now = std::chrono::steady_clock::now();
+
+    const Lock lock(mutex_);
+    if (stack) origin.stack = stacks_.intern(*stack);
+    const Site& last = checker_.model().summary.last;
+    record.site = {last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
+    if (auto* launch = std::get_if<Launch>(&record.event)) checker_.sift(launch->args);
+    if (auto* node = std::get_if<GraphNode>(&record.event)) checker_.sift(node->work.args);
+    writer_->write(record);
+    const auto& raised = checker_.check(record);
+    if (!raised.empty()) writer_->write_findings();
+    for (const FindingLog::Raised& one : raised) {
+      const Severity severity = checker_.findings().all()[one.index].severity();
+      if (one.fresh) standings_.push_back(suppressions_.empty() ? Standing::kShown : Standing::kPending);
+      if (one.fresh && severity != Severity::kNote) fresh.push_back(one.index);
+      error |= severity == Severity::kError && standings_[one.index] == Standing::kShown;
+    }
+    if (!complaint_.empty()) complaint.swap(complaint_);
+  }
+
+  if (!complaint.empty()) warn(fmt::format("cannot write the trace: {}. The program and its checks go on.", complaint));
+  for (const size_t index : fresh) {
+    const bool shown_error = announce(index);
+    // After a fault, what happens next is the runtime's business.
+    if (shown_error && options_.on_error == OnError::kAbort && !std::holds_alternative<Fault>(record.event))
+      std::abort();
+    error |= shown_error;
+  }
+  return {record.site.seq, error && options_.on_error != OnError::kReport};
+}
+
+bool Recorder::announce(size_t index) {
+  std::vector<Module> modules;
+  std::vector<Frame> frames;
+  {
+    const Lock lock(mutex_);
+    std::set<FrameId> frame_ids;
+    std::set<ModuleId> module_ids;
+    for (const StackId stack : checker_.findings().all()[index].stacks()) {
+      for (const FrameId id : dictionary_.stacks[stack].frames) {
+        const Frame& frame = dictionary_.frames[id];
+        if (!frame.sources.empty() || frame.module == ModuleId{} || !frame_ids.insert(id).second) continue;
+        frames.push_back(frame);
+        if (module_ids.insert(frame.module).second) modules.push_back(dictionary_.modules[frame.module]);
+      }
+    }
+  }
+  const bool from_debug_information = symbolize_live(modules, frames);
+
+  std::string text;
+  bool error = false;
+  {
+    const Lock lock(mutex_);
+    for (const Frame& frame : frames) {
+      dictionary_.frames.put(frame);
+      // Stored, these still hold after the program is rebuilt or the trace is moved.
+      if (from_debug_information && !frame.sources.empty()) writer_->write_symbols(frame.id);
+    }
+    const Finding& finding = checker_.findings().all()[index];
+    standings_[index] = is_suppressed(finding, dictionary_, suppressions_) ? Standing::kSuppressed : Standing::kShown;
+    if (standings_[index] == Standing::kShown) {
+      text = finding_text(finding, dictionary_, this_process_text());
+      error = finding.severity() == Severity::kError;
+    }
+    // A bare function name would keep a later report from finding the file and the line.
+    for (Frame& frame : frames) {
+      frame.sources.clear();
+      if (!from_debug_information) dictionary_.frames.put(frame);
+    }
+  }
+  say(text);
+  return error;
+}
+
+KernelId Recorder::kernel(const std::string& name) {
+  constexpr size_t kLongestStoredName = 8 << 10;
+  const Lock lock(mutex_);
+  KernelId& id = kernels_[std::hash<std::string>{}(name)];
+  if (id == KernelId{}) id = dictionary_.kernels.add({.name = abbreviate(name, kLongestStoredName)});
+  return id;
+}
+
+void Recorder::record_exit(int status, bool abrupt) {
+  if (pid_ != getpid()) return;  // A child of vfork shares this memory.
+  Origin origin{.caller = {.tid = thread_id()}, .stack = StackId{}};
+  record(origin, Exit{.status = status & 0xff, .abrupt = abrupt});
+  const Lock lock(mutex_);
+  writer_->trim();
+}
+
+void Recorder::sync_to_disk() {
+  std::vector<std::string> paths;
+  {
+    const Lock lock(mutex_);
+    paths = writer_->take_unsynced();
+  }
+  paths.push_back(options_.output + "/.");
+  for (const std::string& path : paths) sync_file(path);
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,80 @@
+// The process's one recorder: it numbers events, writes them to the trace, checks them, and announces findings.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "shim/interpose/fork_shield.h"
+#include "shim/record/stack_table.h"
+#include "tracer/checks/checker.h"
+#include "tracer/format/trace_writer.h"
+#include "tracer/options.h"
+
+namespace hipsentry {
+
+/// Who an event comes from. The stack is captured for the first event and kept for later ones.
+struct Origin {
+  Name api;
+  Caller caller;
+  std::optional<StackId> stack;
+};
+
+struct Recorded {
+  uint64_t seq = 0;
+  bool refuse = false;  ///< The event is an error, and the policy is not to forward the call.
+};
+
+/// Thread-safe. Its lock is held for the model's update and the trace's append, which gives one order that a replay
+/// can follow, and for nothing slow.
+class Recorder {
+ public:
+  /// Starts recording if this process has not yet. Null if it must not: it is set-uid, or the shim has given up.
+  static Recorder* attach();
+  /// Null until this process has made a GPU call.
+  static Recorder* attached() { return active.load(std::memory_order_acquire); }
+  /// The host has run out of memory. From now on, every call passes straight through.
+  static void give_up();
+
+  const Options& options() const { return options_; }
+
+  Recorded record(Origin& origin, Event&& event);
+  void capture_stack(Origin& origin);
+  KernelId kernel(const std::string& name);
+
+  /// Lets a policy look at the model, under the lock.
+  template <class Reader>
+  auto inspect(Reader read) {
+    const Lock lock(mutex_);
+    return read(checker_.model());
+  }
+
+  /// Records the end of the process. More events may follow.
+  void record_exit(int status, bool abrupt);
+  void sync_to_disk();
+
+ private:
+  enum class Standing : uint8_t { kPending, kShown, kSuppressed };
+
+  Recorder();
+  void open_trace();
+  static void after_fork(bool sound);
+  /// Prints a new finding, unless it is suppressed. True if that was an error.
+  bool announce(size_t index);
+
+  static std::atomic<Recorder*> active;
+
+  Options options_;
+  std::vector<Suppression> suppressions_;
+  std::mutex mutex_;
+  Dictionary dictionary_;
+  StackTable stacks_{dictionary_};
+  std::unordered_map<size_t, KernelId> kernels_;
+  Checker checker_;
+  std::unique_ptr<TraceWriter> writer_;
+  std::vector<Standing> standings_;
+  std::string complaint_;
+  std::optional<std::chrono::steady_clock::time_point> start_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace hipsentry
