@@ -1,0 +1,237 @@
+// Correct programs that are hard on a preloaded library.
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "kernels.h"
+#include "scenario.h"
+
+namespace {
+
+void use_the_gpu() {
+  char* block = new_block(64 * kKiB);
+  CHECK(hipMemsetAsync(block, 1, 64, nullptr));
+  touch<<<1, 1>>>(block);
+  CHECK(hipFree(block));
+}
+
+void free_twice() {
+  char* block = new_block(64);
+  CHECK(hipFree(block));
+  EXPECT(hipFree(block) != hipSuccess);
+}
+
+void show(const char* what, hipError_t status) {
+  const hipError_t peeked = hipPeekAtLastError();
+  std::printf("%s: returned %d, last error %d\n", what, status, peeked);
+}
+
+/// Uses the GPU before main and after it, if the variable asks for that.
+struct StaticUser {
+  char* block = nullptr;
+
+  StaticUser() noexcept {
+    if (std::getenv("USE_GPU_OUTSIDE_MAIN") != nullptr) block = new_block(kMiB);
+  }
+  StaticUser(const StaticUser&) = delete;
+  StaticUser& operator=(const StaticUser&) = delete;
+  ~StaticUser() {
+    if (block != nullptr) CHECK(hipFree(block));
+  }
+} const static_user;
+
+int wait_for(pid_t child) {
+  int status = -1;
+  EXPECT(waitpid(child, &status, 0) == child);
+  return status;
+}
+
+/// Calls `leaf` from a frame that the unwinder has to check its way through.
+[[gnu::naked]] void call_without_unwind_info(void (* /*leaf*/)()) {
+#ifndef __HIP_DEVICE_COMPILE__
+  __asm__(".cfi_endproc\npush %rbp\nmov %rsp, %rbp\ncall *%rdi\npop %rbp\nret\n.cfi_startproc");
+#endif
+}
+
+}  // namespace
+
+// Its output must be the same with the shim and without.
+SCENARIO(return_values) {
+  char* block = nullptr;
+  size_t pitch = 0;
+  show("bad device", hipSetDevice(99));
+  show("first allocation", hipMalloc(&block, kMiB));
+  show("too large", hipMalloc(&block, size_t{1} << 44));
+  std::printf("read once %d,", hipGetLastError());
+  std::printf(" twice %d\n", hipGetLastError());
+  show("no out-pointer", hipMalloc(static_cast<void**>(nullptr), 16));
+  show("zero bytes", hipMalloc(&block, 0));
+  show("zero rows", hipMallocPitch(reinterpret_cast<void**>(&block), &pitch, 16, 0));
+  show("null free", hipFree(nullptr));
+  show("unknown free", hipFree(&pitch));
+  block = new_block(kMiB);
+  show("overlong fill", hipMemset(block, 0, 2 * kMiB));
+  touch<<<1, 1>>>(block);
+  show("first launch", hipSuccess);
+  touch<<<1, 1 << 20>>>(block);
+  show("bad launch", hipSuccess);
+  show("unknown kernel", hipLaunchKernel(&pitch, dim3(1), dim3(1), nullptr, 0, nullptr));
+  show("null parameters", hipMemcpy3D(nullptr));
+  show("null callback", hipStreamAddCallback(nullptr, nullptr, nullptr, 0));
+  errno = EDOM;
+  show("no device count", hipMemGetInfo(&pitch, &pitch));
+  std::printf("errno kept: %d\n", errno == EDOM);
+  show("free", hipFree(block));
+  show("second free", hipFree(block));
+}
+
+SCENARIO(many_threads) {
+  std::vector<std::thread> threads;
+  threads.reserve(8);
+  for (int i = 0; i < 8; ++i) {
+    threads.emplace_back([] {
+      hipStream_t stream = new_stream();
+      for (int round = 0; round < 50; ++round) {
+        char* block = new_block(64 * kKiB);
+        touch<<<1, 1, 0, stream>>>(block);
+        CHECK(hipStreamSynchronize(stream));
+        CHECK(hipFree(block));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+// Children are forked while another thread is inside the shim. Each loads a library and makes a call of its own.
+SCENARIO(fork_among_threads) {
+  use_the_gpu();
+  char* block = new_block(64);
+  std::atomic<bool> done = false;
+  std::thread busy([&] {
+    while (!done) CHECK(hipMemset(block, 0, 0));
+  });
+  for (int round = 0; round < 40; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      const bool loaded = dlopen("libresolv.so.2", RTLD_NOW) != nullptr;
+      _exit(loaded && (round > 0 || hipFree(nullptr) == hipSuccess) ? 0 : 1);
+    }
+    EXPECT(wait_for(child) == 0);
+  }
+  done = true;
+  busy.join();
+  CHECK(hipFree(block));
+}
+
+SCENARIO(exec_self) {
+  use_the_gpu();
+  if (buggy) execl("/proc/self/exe", "scenarios", "exec_self", "fixed", nullptr);
+}
+
+SCENARIO(calls_from_callbacks) {
+  hipStream_t stream = new_stream();
+  std::atomic<int> calls = 0;
+  const auto callback = [](hipStream_t, hipError_t, void* data) {
+    CHECK(hipFree(nullptr));
+    ++*static_cast<std::atomic<int>*>(data);
+  };
+  char* block = new_block(kMiB);
+  touch<<<1, 1, 0, stream>>>(block);
+  CHECK(hipStreamAddCallback(stream, callback, &calls, 0));
+  void (*plain)(void*) = [](void* data) { ++*static_cast<std::atomic<int>*>(data); };
+  const int expected = call_by_name("hipLaunchHostFunc", stream, plain, &calls) == hipSuccess ? 2 : 1;
+  CHECK(hipFree(block));
+  while (calls != expected) std::this_thread::yield();
+}
+
+SCENARIO(exceptions_and_thread_exit) {
+  int caught = 0;
+  for (int round = 0; round < 3; ++round) {
+    try {
+      use_the_gpu();
+      throw std::runtime_error("the program's own");
+    } catch (const std::runtime_error&) {
+      ++caught;
+    }
+  }
+  EXPECT(caught == 3);
+  std::thread([] {
+    use_the_gpu();
+    pthread_exit(nullptr);
+  }).join();
+}
+
+// The program's files take the numbers of every descriptor, and must come to no harm.
+SCENARIO(reused_descriptors) {
+  use_the_gpu();
+  call_without_unwind_info(use_the_gpu);
+  const std::string content = "the program's own data";
+  for (int descriptor = 0; descriptor < 256; ++descriptor) close(descriptor);
+  for (int i = 0; i < 32; ++i) {
+    const int file = open(("file" + std::to_string(i)).c_str(), O_RDWR | O_CREAT | O_TRUNC, 0600);
+    EXPECT(file == i && pwrite(file, content.data(), content.size(), 0) == static_cast<ssize_t>(content.size()));
+  }
+  std::thread([] { call_without_unwind_info(free_twice); }).join();
+  char* block = new_block(64);
+  for (int round = 0; round < 20000; ++round) CHECK(hipMemset(block, 0, 0));
+  for (int file = 0; file < 32; ++file) {
+    std::string found(100, '\0');
+    found.resize(static_cast<size_t>(read(file, found.data(), found.size())));
+    EXPECT(found == content);
+  }
+}
+
+// The finding starts the symbolizer, which the program must not notice.
+SCENARIO(watching_children) {
+  static std::atomic<int> signals = 0;
+  use_the_gpu();
+  std::signal(SIGCHLD, [](int) { ++signals; });
+  free_twice();
+  EXPECT(signals == 0 && waitpid(-1, nullptr, WNOHANG | __WALL) == -1);
+}
+
+SCENARIO(file_size_limit) {
+  use_the_gpu();
+  const rlimit limit{256 * kKiB, 256 * kKiB};
+  EXPECT(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+  char* block = new_block(64);
+  for (int round = 0; round < 20000; ++round) CHECK(hipMemset(block, 0, 0));
+  free_twice();
+}
+
+// A bug at the start and one at the end, of one block each, with far more events between than a small trace holds.
+SCENARIO(long_run) {
+  char* old = nullptr;
+  CHECK(hipMalloc(&old, kMiB));  // @alloc
+  char* busy = new_block(kMiB);
+  free_twice();
+  CHECK(hipFree(old));  // @free
+  if (const char* command = std::getenv("MEANWHILE")) EXPECT(std::system(command) == 0);
+  for (int round = 0; round < 50000; ++round) CHECK(hipMemsetAsync(busy, round, 0, nullptr));
+  TRY(hipMemset(buggy ? old : busy, 0, 16));  // @use
+}
+
+// Counts its completed calls in a shared file, until it is killed. The count is also each fill's value.
+SCENARIO(until_killed) {
+  const int file = open("count", O_RDWR);
+  auto* count =
+      static_cast<volatile unsigned*>(mmap(nullptr, sizeof(unsigned), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  char* block = new_block(64);
+  for (unsigned next = 1;; ++next) {
+    CHECK(hipMemsetD32Async(block, static_cast<int>(next), 0, nullptr));
+    *count = next;
+  }
+}
+
+SCENARIO(nothing) {}

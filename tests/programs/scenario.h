@@ -1,0 +1,74 @@
+// Small HIP programs with one bug each. `scenarios NAME` has the bug, and `scenarios NAME fixed` is its corrected twin.
+// Tests find the lines that a report should name by the @use, @free and @alloc marks in their comments.
+#pragma once
+
+#include <dlfcn.h>
+#include <hip/hip_runtime.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+extern bool buggy;
+
+struct Scenario {
+  Scenario(const char* name, void (*body)()) noexcept;
+};
+
+#define SCENARIO(name)                                \
+  static void name();                                 \
+  static const Scenario scenario_##name(#name, name); \
+  static void name()
+
+[[noreturn]] void give_up(const char* what, const char* file, int line, const char* why);
+
+#define EXPECT(condition) ((condition) ? void() : give_up(#condition, __FILE__, __LINE__, "false"))
+
+inline void check(hipError_t status, const char* what, const char* file, int line) {
+  if (status != hipSuccess) give_up(what, file, line, hipGetErrorName(status));
+}
+#define CHECK(call) check((call), #call, __FILE__, __LINE__)
+
+/// For a call that may fail when the program has its bug, and must succeed when it is fixed.
+#define TRY(call) check(tolerate(call), #call, __FILE__, __LINE__)
+inline hipError_t tolerate(hipError_t status) { return buggy ? hipSuccess : status; }
+
+constexpr size_t kKiB = 1 << 10;
+constexpr size_t kMiB = 1 << 20;
+
+/// A function that the headers, the runtime or the GPU may lack. Null if it is not there.
+template <class Function>
+Function* optional_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+/// Calls a function that is newer than the headers. The arguments must have its parameters' types.
+template <class... Args>
+[[gnu::always_inline]] inline hipError_t call_by_name(const char* name, Args... args) {
+  auto* function = optional_function<hipError_t(Args...)>(name);
+  return function != nullptr ? function(args...) : hipErrorNotSupported;
+}
+
+inline bool has_function(const char* name) { return optional_function<void()>(name) != nullptr; }
+
+// These need the software GPU.
+inline void hold_queues() { optional_function<void()>("softgpu_hold_queues")(); }
+inline void release_queues() { optional_function<void()>("softgpu_release_queues")(); }
+inline void drop_mapping(const void* address) { optional_function<void(const void*)>("softgpu_drop_mapping")(address); }
+
+inline hipStream_t new_stream(unsigned flags = hipStreamNonBlocking) {
+  hipStream_t stream = nullptr;
+  CHECK(hipStreamCreateWithFlags(&stream, flags));
+  return stream;
+}
+
+inline char* new_block(size_t size) {
+  char* block = nullptr;
+  CHECK(hipMalloc(&block, size));
+  return block;
+}
+
+inline char byte_at(const char* device_pointer) {
+  char value = 0;
+  CHECK(hipMemcpy(&value, device_pointer, 1, hipMemcpyDeviceToHost));
+  return value;
+}

@@ -1,0 +1,15 @@
+add_library(tools STATIC
+  analysis/debug_info.cpp analysis/history.cpp analysis/inputs.cpp analysis/report.cpp analysis/run_record.cpp
+  analysis/symbolizer.cpp analysis/verdict.cpp
+  commands/explain.cpp commands/report.cpp commands/run.cpp commands/symbolize.cpp
+  launch/preload.cpp launch/supervise.cpp
+  render/report_json.cpp render/report_text.cpp
+  files.cpp)
+target_link_libraries(tools PUBLIC tracer_reader PRIVATE PkgConfig::LIBDW ${CMAKE_DL_LIBS})
+
+add_executable(hipsentry main.cpp)
+target_link_libraries(hipsentry PRIVATE tools CLI11::CLI11)
+target_link_options(hipsentry PRIVATE LINKER:--gc-sections)
+# The build tree has the installed layout, so that the tool and the shim find each other the same way in both.
+set_target_properties(hipsentry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS hipsentry RUNTIME DESTINATION bin)

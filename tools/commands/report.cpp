@@ -1,0 +1,27 @@
+// `report` and `replay`, which differ in where the findings come from.
+#include <fmt/format.h>
+
+#include "tools/commands/commands.h"
+#include "tools/render/report_json.h"
+#include "tools/render/report_text.h"
+#include "tracer/report/suppressions.h"
+
+namespace hipsentry {
+namespace {
+
+int print_report(const ReportArguments& arguments, bool replay) {
+  ReportOptions options{.replay = replay, .until = arguments.until};
+  if (!arguments.suppress.empty()) options.suppressions = read_suppressions(arguments.suppress);
+  Inputs inputs(arguments.paths, {.all_runs = arguments.all_runs});
+  const Report report = make_report(inputs, options);
+  fmt::print("{}", arguments.output.json ? json_text(report_json(report), 2)
+                                         : report_text(report, {arguments.output.full_stacks}));
+  return report.exit_code();
+}
+
+}  // namespace
+
+int report_command(const ReportArguments& arguments) { return print_report(arguments, false); }
+int replay_command(const ReportArguments& arguments) { return print_report(arguments, true); }
+
+}  // namespace hipsentry

@@ -1,0 +1,20 @@
+// The files that the tool itself writes.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace hipsentry {
+
+/// Replaces the file all at once, so a failure loses nothing. The new file is private to the user. Throws BadInput.
+void write_file(const std::filesystem::path& path, std::string_view content);
+
+/// The regular files in the folder whose names have this start and end, sorted.
+std::vector<std::filesystem::path> files_named(const std::filesystem::path& folder, std::string_view start,
+                                               std::string_view end);
+
+/// The path itself if it is a folder, and otherwise the folder that it is in.
+std::filesystem::path folder_of(const std::filesystem::path& path);
+
+}  // namespace hipsentry

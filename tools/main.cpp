@@ -1,0 +1,136 @@
+// The command line.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+
+#include "tools/commands/commands.h"
+#include "tracer/options.h"
+#include "tracer/text.h"
+
+namespace hipsentry {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "hipsentry " HIPSENTRY_VERSION);
+    app_.require_subcommand(0, 1);
+    add_run();
+    add_reports();
+    add_explain();
+    add_symbolize();
+  }
+
+  int perform(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& mistake) {
+      throw BadInput(explain_mistake(mistake));
+    }
+    if (app_.get_subcommands().empty()) {
+      fmt::print(stderr, "{}", app_.help());
+      return kExitCouldNot;
+    }
+    return actions_.at(app_.get_subcommands().front())();
+  }
+
+ private:
+  CLI::App* add(const std::string& name, const std::string& help, std::function<int()> action) {
+    CLI::App* command = app_.add_subcommand(name, help);
+    actions_[command] = std::move(action);
+    return command;
+  }
+
+  static void add_output_flags(CLI::App* command, OutputArguments& output) {
+    command->add_flag("--json", output.json, "Print one JSON object instead of text.");
+    command->add_flag("--full-stacks", output.full_stacks, "Show every frame, not only the program's own.");
+  }
+
+  void add_run() {
+    CLI::App* command =
+        add("run", "Run a command under the checker, and report at the end.", [this] { return run_command(run_); });
+    for (const OptionSpec& spec : option_specs()) {
+      const std::string flag(spec.flag);
+      command->add_option((flag == "output" ? "-o,--" : "--") + flag, run_.options[flag], std::string(spec.help))
+          ->type_name(std::string(spec.value));
+    }
+    command->add_option("--error-exitcode", run_.error_exit_code, "Exit with this code after an error finding.")
+        ->check(CLI::Range(0, 255));
+    add_output_flags(command, run_.output);
+    command->add_option("COMMAND", run_.command, "The program and its arguments, after --.")->required();
+    command->positionals_at_end();
+  }
+
+  void add_reports() {
+    CLI::App* report = add("report", "Give the verdict and the findings of a run, with all ranks merged.",
+                           [this] { return report_command(report_); });
+    CLI::App* replay =
+        add("replay", "Run a trace's events through the checker again.", [this] { return replay_command(report_); });
+    replay->add_option("--until", report_.until, "Stop after the event with this sequence number.")
+        ->type_name("SEQ")
+        ->check(CLI::NonNegativeNumber);
+    for (CLI::App* command : {report, replay}) {
+      command->add_option("PATH", report_.paths, "A run's folder, or a file of a trace.")->required();
+      command->add_option("--suppress", report_.suppress, "JSON file of findings to leave out.")->type_name("FILE");
+      command->add_flag("--all-runs", report_.all_runs, "Include earlier runs that wrote to the same folder.");
+      add_output_flags(command, report_.output);
+    }
+  }
+
+  void add_explain() {
+    CLI::App* command =
+        add("explain", "Give the history of an address and its page.", [this] { return explain_command(explain_); });
+    command->add_option("PATH", explain_.path, "A run's folder, or a file of a trace.")->required();
+    command->add_option("ADDRESS", explain_.address, "In hex, as the fault message has it.")->required();
+    add_output_flags(command, explain_.output);
+  }
+
+  void add_symbolize() {
+    add("symbolize", "Store functions and lines beside a trace, so that it can be read on another machine.", [this] {
+      return symbolize_command(paths_);
+    })->add_option("PATH", paths_, "A run's folder, or a file of a trace.");
+  }
+
+  std::string explain_mistake(const CLI::ParseError& mistake) {
+    const CLI::App* command = app_.get_subcommands().empty() ? &app_ : app_.get_subcommands().front();
+    const std::vector<std::string> extras = app_.remaining(true);
+    const auto unknown =
+        std::find_if(extras.begin(), extras.end(), [](const std::string& word) { return word != "--"; });
+    if (unknown == extras.end())
+      return fmt::format("{}; see hipsentry {}--help", mistake.what(),
+                         command == &app_ ? "" : command->get_name() + " ");
+    std::vector<std::string> valid;
+    for (const CLI::App* subcommand : command->get_subcommands({})) valid.push_back(subcommand->get_name());
+    if (command == &app_)
+      return fmt::format("'{}' is not a command; the commands are {}", *unknown, fmt::join(valid, ", "));
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->nonpositional()) valid.push_back(option->get_name());
+    }
+    return fmt::format("'{}' is not an option of {}; its options are {}", *unknown, command->get_name(),
+                       fmt::join(valid, ", "));
+  }
+
+  CLI::App app_{"A flight recorder and memory checker for HIP programs.", "hipsentry"};
+  std::map<const CLI::App*, std::function<int()>> actions_;
+  RunArguments run_;
+  ReportArguments report_;
+  ExplainArguments explain_;
+  std::vector<std::string> paths_;
+};
+
+}  // namespace
+}  // namespace hipsentry
+
+int main(int argc, char** argv) {
+  try {
+    const int code = hipsentry::CommandLine().perform(argc, argv);
+    if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
+    return code;
+  } catch (const std::exception& problem) {
+    std::fprintf(stderr, "hipsentry: %s\n", hipsentry::printable(problem.what()).c_str());
+    return hipsentry::kExitCouldNot;
+  }
+}

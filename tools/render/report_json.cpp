@@ -1,0 +1,124 @@
+#include "tools/render/report_json.h"
+
+#include "tracer/report/places.h"
+#include "tracer/text.h"
+
+namespace hipsentry {
+namespace {
+
+Json finding_json(const Finding& finding, const ProcessReport& process) {
+  const Dictionary& dictionary = process.dictionary();
+  Json related = Json::array();
+  for (const Related& fact : finding.related) {
+    related.push_back({{"role", fact.role},
+                       {"text", fact.text},
+                       {"bytes", or_null(fact.bytes)},
+                       {"stack", stack_json(dictionary, fact.stack)}});
+  }
+  return {{"kind", name_of(finding.kind)},
+          {"severity", name_of(finding.severity())},
+          {"count", finding.count},
+          {"rank", or_null(process.header().rank)},
+          {"pid", process.header().pid},
+          {"api", finding.site.api.text()},
+          {"seq", finding.site.seq},
+          {"message", finding.message},
+          {"evidence", finding.evidence},
+          {"address", finding.address ? Json(hex(*finding.address)) : Json()},
+          {"block", finding.block ? range_json(*finding.block) : Json()},
+          {"segment", finding.segment ? range_json(*finding.segment) : Json()},
+          {"offset", or_null(finding.offset)},
+          {"stacks",
+           {{"use", stack_json(dictionary, finding.use)},
+            {"free", stack_json(dictionary, finding.free)},
+            {"alloc", stack_json(dictionary, finding.alloc)}}},
+          {"related", related}};
+}
+
+Json process_json(const ProcessReport& process) {
+  const Header& header = process.header();
+  const Summary& summary = process.model().summary;
+  Json json = {{"rank", or_null(header.rank)},
+               {"restart", header.restart},
+               {"pid", header.pid},
+               {"host", header.host},
+               {"program", header.program},
+               {"verdict", name_of(process.judgement.verdict)},
+               {"evidence", process.judgement.evidence},
+               {"exit_status", or_null(summary.exit_status)},
+               {"ending", process.ending()},
+               {"events", summary.last.seq},
+               {"events_read", process.replay->events},
+               {"calls", summary.api_calls},
+               {"launches", summary.launches},
+               {"launches_decoded", summary.launches - std::min(summary.launches, summary.opaque_launches)},
+               {"tensors", summary.tensors},
+               {"suppressed", process.suppressed},
+               {"runtimes", summary.runtimes},
+               {"notices", summary.notices},
+               {"devices", Json::array()},
+               {"open_calls", Json::array()},
+               {"slow_allocations", Json::array()}};
+  for (const Device& device : summary.devices) {
+    json["devices"].push_back({{"index", device.index},
+                               {"name", device.info.name},
+                               {"capacity", device.info.capacity},
+                               {"peak", device.used.peak},
+                               {"apu", device.info.apu},
+                               {"redirect", device.info.redirect},
+                               {"reason", device.info.reason},
+                               {"peak_redirected", device.redirected.peak}});
+  }
+  for (const OpenCall& call : process.open_calls()) {
+    json["open_calls"].push_back({{"api", call.site.api.text()},
+                                  {"tid", call.caller.tid},
+                                  {"stack", stack_json(process.dictionary(), call.site.stack)}});
+  }
+  for (const SlowAllocation& slow : summary.slow_allocations) {
+    json["slow_allocations"].push_back({{"api", slow.site.api.text()},
+                                        {"size", slow.size},
+                                        {"duration_ns", slow.duration},
+                                        {"stack", stack_json(process.dictionary(), slow.site.stack)}});
+  }
+  return json;
+}
+
+}  // namespace
+
+Json range_json(Range range) { return {{"address", hex(range.address)}, {"size", range.size}}; }
+
+Json stack_json(const Dictionary& dictionary, StackId stack) {
+  Json frames = Json::array();
+  for (const Place& place : places_of(dictionary, stack)) {
+    frames.push_back({{"function", place.source.function},
+                      {"file", place.source.file},
+                      {"line", place.source.line},
+                      {"module", place.module},
+                      {"offset", hex(place.offset)},
+                      {"python", place.python},
+                      {"own", !place.is_plumbing()}});
+  }
+  return frames;
+}
+
+Json report_json(const Report& report) {
+  Json findings = Json::array();
+  for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote}) {
+    for (const ProcessReport& process : report.processes) {
+      for (const Finding& finding : process.findings) {
+        if (finding.severity() == severity) findings.push_back(finding_json(finding, process));
+      }
+    }
+  }
+  Json processes = Json::array();
+  for (const ProcessReport& process : report.processes) processes.push_back(process_json(process));
+  return {{"verdict", name_of(report.judgement.verdict)},
+          {"evidence", report.judgement.evidence},
+          {"findings", findings},
+          {"processes", processes},
+          {"coverage", report.coverage()},
+          {"remarks", report.remarks},
+          {"problems", report.problems}};
+}
+
+}  // namespace hipsentry
