@@ -3,7 +3,7 @@ add_library(shim SHARED
   hip/kernels.cpp hip/launch_hooks.cpp hip/runtime.cpp hip/stream_hooks.cpp hip/vmm_hooks.cpp
   hsa/driver.cpp hsa/hooks.cpp
   interpose/dlsym.cpp interpose/fork_shield.cpp interpose/loaded_object.cpp interpose/routing.cpp
-  policy/address_hold.cpp policy/allocation.cpp policy/oom_retry.cpp policy/quarantine.cpp policy/redirect.cpp
+  policy/address_hold.cpp policy/allocation.cpp policy/host_fill.cpp policy/oom_retry.cpp policy/quarantine.cpp policy/redirect.cpp
   policy/redzone.cpp
   record/call.cpp record/child_process.cpp record/identity.cpp record/kernel_arguments.cpp record/live_symbols.cpp
   record/messages.cpp record/process_exit.cpp record/recorder.cpp record/stack_table.cpp record/unwinder.cpp

@@ -3,10 +3,10 @@ find_library(HIP_LIBRARY_system amdhip64 HINTS /opt/rocm/lib REQUIRED)
 find_path(HSA_INCLUDE_DIR hsa/hsa.h HINTS /opt/rocm/include REQUIRED)
 find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS /opt/rocm/include REQUIRED)
 
-set(HIPSENTRY_CONDA_PREFIX "" CACHE PATH "A conda-forge environment with hip-runtime-amd 6.3.3; its tests skip without one")
+set(HIPSENTRY_CONDA_DIR "" CACHE PATH "Where scripts/test.sh has put its conda-forge environments; their tests skip without")
 set(HIP_RUNTIMES system)
-if(EXISTS ${HIPSENTRY_CONDA_PREFIX}/lib/libamdhip64.so.6)
-  set(HIP_LIBRARY_conda ${HIPSENTRY_CONDA_PREFIX}/lib/libamdhip64.so.6)
+if(EXISTS ${HIPSENTRY_CONDA_DIR}/hip-6.3.3/lib/libamdhip64.so.6)
+  set(HIP_LIBRARY_conda ${HIPSENTRY_CONDA_DIR}/hip-6.3.3/lib/libamdhip64.so.6)
   list(APPEND HIP_RUNTIMES conda)
 endif()
 
@@ -22,3 +22,35 @@ endif()
 
 add_subdirectory(softgpu)
 add_subdirectory(programs)
+
+find_package(Catch2 REQUIRED)
+find_program(TORCHRUN torchrun)
+if(NOT TORCHRUN)
+  set(TORCHRUN "")
+endif()
+
+# The tests' own code needs no speed, and compiles far sooner without optimisation.
+add_library(test_support STATIC support/bed.cpp support/main.cpp support/process.cpp)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(test_support PUBLIC tools Catch2::Catch2)
+target_compile_options(test_support PUBLIC -O0)
+target_compile_definitions(test_support PUBLIC
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}"
+  SYSTEM_HIP="${HIP_LIBRARY_system}" CONDA_HIP="${HIP_LIBRARY_conda}")
+
+include(Catch)
+function(add_tests name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_support)
+  catch_discover_tests(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()
+
+add_tests(e2e_tests
+  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/policies_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp)
+add_tests(unit_tests unit/abi_test.cpp unit/checks_test.cpp unit/property_test.cpp unit/text_test.cpp)
+target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
+target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)
+
+find_package(benchmark REQUIRED)
+add_executable(benchmarks bench/benchmarks.cpp)
+target_link_libraries(benchmarks PRIVATE test_support benchmark::benchmark)

@@ -135,7 +135,14 @@ HIPSENTRY_ALIAS(hipFreeHost, hipFree)
 HIP_HOOK(hipFreeAsync, (void* pointer, void* stream)) { return release(call, pointer, call.stream(stream)); }
 
 HIP_HOOK(hipHostRegister, (void* pointer, size_t size, unsigned /*flags*/)) {
-  return claim(call, MemoryKind::kRegistered, &pointer, size);
+  const int status = claim(call, MemoryKind::kRegistered, &pointer, size);
+  if (status != Call::kSuccess) return status;
+  // GPUs may reach the memory by another address, which may be where a freed block was.
+  const LastErrorKeeper last_error(call.runtime());
+  void* alias = pointer;
+  if (call.runtime().invoke("hipHostGetDevicePointer", &alias, pointer, 0U) != Call::kSuccess) last_error.restore();
+  if (alias != pointer) call.record(Alloc{.address = Address::of(alias), .size = size, .kind = MemoryKind::kGlobal});
+  return status;
 }
 
 HIP_HOOK(hipHostUnregister, (void* pointer)) {

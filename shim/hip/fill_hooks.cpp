@@ -1,5 +1,5 @@
 // Every fill.
-#include "shim/hip/runtime.h"
+#include "shim/policy/host_fill.h"
 
 namespace hipsentry {
 namespace {
@@ -8,9 +8,8 @@ namespace {
 template <class Element>
 int fill(HipCall& call, const void* dst, size_t pitch, uint32_t value, Extent extent,
          std::optional<const void*> stream = {}) {
-  const Operand operand = rows_at(dst, pitch, product(extent.width, sizeof(Element)), extent.height);
-  return call.submit(
-      Fill{operand, repeated(value, sizeof(Element)), call.stream(stream.value_or(nullptr)), stream.has_value()});
+  return fill_box(call, {dst, pitch}, {product(extent.width, sizeof(Element)), extent.height, 1},
+                  repeated(value, sizeof(Element)), stream);
 }
 
 }  // namespace
@@ -48,17 +47,23 @@ HIP_HOOK_SPT(hipMemset2DAsync, (void* dst, size_t pitch, unsigned value, size_t 
 // These came with ROCm 7.1. Counting their width in bytes can only understate the range.
 HIPSENTRY_ALIAS(hipMemsetD2D8, hipMemset2D)
 HIPSENTRY_ALIAS(hipMemsetD2D8Async, hipMemset2DAsync)
-HIPSENTRY_ALIAS(hipMemsetD2D16, hipMemset2D)
-HIPSENTRY_ALIAS(hipMemsetD2D16Async, hipMemset2DAsync)
-HIPSENTRY_ALIAS(hipMemsetD2D32, hipMemset2D)
-HIPSENTRY_ALIAS(hipMemsetD2D32Async, hipMemset2DAsync)
+
+HIP_HOOK(hipMemsetD2D16, (void* dst, size_t pitch, unsigned value, size_t width, size_t height)) {
+  return call.submit(Fill{rows_at(dst, pitch, width, height), value, call.stream(), false});
+}
+HIPSENTRY_ALIAS(hipMemsetD2D32, hipMemsetD2D16)
+
+HIP_HOOK(hipMemsetD2D16Async, (void* dst, size_t pitch, unsigned value, size_t width, size_t height, void* stream)) {
+  return call.submit(Fill{rows_at(dst, pitch, width, height), value, call.stream(stream), true});
+}
+HIPSENTRY_ALIAS(hipMemsetD2D32Async, hipMemsetD2D16Async)
 
 HIP_HOOK_SPT(hipMemset3D, (hip::PitchedPtr dst, unsigned value, Extent extent)) {
-  return call.submit(Fill{dst.memory().box(extent), repeated(value, 1), call.stream(), false});
+  return fill_box(call, dst.memory(), extent, repeated(value, 1), std::nullopt);
 }
 
 HIP_HOOK_SPT(hipMemset3DAsync, (hip::PitchedPtr dst, unsigned value, Extent extent, void* stream)) {
-  return call.submit(Fill{dst.memory().box(extent), repeated(value, 1), call.stream(stream), true});
+  return fill_box(call, dst.memory(), extent, repeated(value, 1), stream);
 }
 
 HIP_HOOK(hipStreamWriteValue32, (void* stream, void* dst, uint32_t value, unsigned /*flags*/)) {

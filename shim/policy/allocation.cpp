@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "shim/policy/address_hold.h"
+#include "shim/policy/host_fill.h"
 #include "shim/policy/last_error.h"
 #include "shim/policy/oom_retry.h"
 #include "shim/policy/quarantine.h"
@@ -189,6 +190,7 @@ int release(HipCall& call, void* pointer, std::optional<Handle> stream) {
 
 int reset_device(HipCall& call) {
   drain_quarantine(call);
+  forget_fill_values(call);
   // The runtime takes these for the host's and would keep them, but to the program they are the device's.
   std::vector<Address> redirected;
   if (Recorder* recorder = Recorder::attached()) {

@@ -193,12 +193,11 @@ std::string budget_advice() {
       size_text(host_room()));
 }
 
-bool is_redirected(const void* pointer) {
+bool is_redirected(Range range) {
   if (!redirection_started) return false;
   const Lock lock(redirection().mutex);
-  const auto after = redirection().blocks.upper_bound(Address::of(pointer));
-  return after != redirection().blocks.begin() &&
-         Range{std::prev(after)->first, std::prev(after)->second}.contains(Address::of(pointer));
+  const auto after = redirection().blocks.upper_bound(range.address);
+  return after != redirection().blocks.begin() && range.end() <= std::prev(after)->first + std::prev(after)->second;
 }
 
 Range unbook_redirected(const void* pointer) {

@@ -32,7 +32,9 @@ bool allocate_redirected(HipCall& call, void** out, uint64_t size);
 /// Why `allocate_redirected` had no room.
 std::string budget_advice();
 
-bool is_redirected(const void* pointer);
+/// Whether the whole range is inside one redirected block.
+bool is_redirected(Range range);
+inline bool is_redirected(const void* pointer) { return is_redirected({Address::of(pointer), 1}); }
 
 /// Takes a block off the budget, before it is freed: afterwards its address may be another's. Returns the block,
 /// or an empty range if it is not a redirected one.

@@ -13,13 +13,13 @@
 #define VIA(function, ...) (std::puts(#function), TRY(function(__VA_ARGS__)))  // @use
 #define VIA_NAME(name, ...) (has_function(name) ? (std::puts(name), TRY(call_by_name(name, __VA_ARGS__))) : void())
 
+__device__ char device_variable[1024];  // NOLINT(modernize-avoid-c-arrays)
+
 namespace {
 
 constexpr size_t kPitch = 256;
 constexpr size_t kRows = 4;
 constexpr size_t kBytes = kPitch * kRows;
-
-__device__ char device_variable[kBytes];  // NOLINT(modernize-avoid-c-arrays)
 
 char* doomed_block() {
   char* block = new_block(kMiB);
@@ -248,7 +248,8 @@ SCENARIO(use_after_ipc_close) {
   if (importer == 0) {
     EXPECT(read(channel[0], &handle, sizeof handle) == sizeof handle);
     void* block = nullptr;
-    CHECK(hipIpcOpenMemHandle(&block, handle, hipIpcMemLazyEnablePeerAccess));  // @alloc
+    const unsigned lazy_peer_access = is_version_6() ? 1 : 0;
+    CHECK(hipIpcOpenMemHandle(&block, handle, lazy_peer_access));  // @alloc
     EXPECT(byte_at(static_cast<char*>(block) + kMiB - 1) == 7);
     if (buggy) CHECK(hipIpcCloseMemHandle(block));  // @free
     TRY(hipMemset(block, 0, 16));                   // @use

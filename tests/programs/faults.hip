@@ -69,7 +69,6 @@ SCENARIO(fault_on_wrapped_index) {
 SCENARIO(fault_on_registered) {
   void* host = std::aligned_alloc(4 * kKiB, 4 * kKiB);
   CHECK(hipHostRegister(host, 4 * kKiB, hipHostRegisterMapped));  // @alloc
-  // The software GPU gives registered memory one address. Taking that away stands for a GPU that gives it another.
-  if (buggy) optional_function<int(void*)>("hsa_amd_memory_unlock")(host);
+  if (!buggy) CHECK(hipHostGetDevicePointer(&host, host, 0));
   chase_to(static_cast<char*>(host));
 }

@@ -119,8 +119,7 @@ SCENARIO(failed_call) {
 
 SCENARIO(leak) {
   std::array<char*, 3> blocks{};
-#pragma nounroll
-  for (char*& block : blocks) CHECK(hipMalloc(&block, kMiB));  // @alloc
+  for (volatile size_t i = 0; i < 3; i = i + 1) CHECK(hipMalloc(&blocks[i], kMiB));  // @alloc
   for (char* block : blocks) {
     if (!buggy) CHECK(hipFree(block));
   }
@@ -131,6 +130,9 @@ SCENARIO(legal_lookalikes) {
   char* live = new_block(4 * kKiB);
   char* freed = new_block(kMiB);
   CHECK(hipFree(freed));
+  // An honest host buffer where the freed block was, if its address can be had.
+  void* host = mmap(freed, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::printf("reused: %s\n", host == freed ? "yes" : "no");
 
   touch_range<<<1, 1>>>(live, live + 4 * kKiB);
   touch_range<<<1, 1>>>(live, nullptr);
@@ -139,9 +141,6 @@ SCENARIO(legal_lookalikes) {
   CHECK(hipMemcpy(nullptr, nullptr, 0, hipMemcpyDefault));
   CHECK(hipDeviceSynchronize());
 
-  // An honest host buffer where the freed block was, if its address can be had.
-  void* host = mmap(freed, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  std::printf("reused: %s\n", host == freed ? "yes" : "no");
   CHECK(hipMemcpy(live, host, 64, hipMemcpyDefault));
   CHECK(hipHostRegister(host, kMiB, hipHostRegisterDefault));
   CHECK(hipHostUnregister(host));

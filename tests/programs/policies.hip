@@ -133,8 +133,7 @@ SCENARIO(runs_out_of_memory) {
   std::array<char*, 3> weights{};
   char* activations = nullptr;
   char* pooled = nullptr;
-#pragma nounroll
-  for (char*& block : weights) CHECK(hipMalloc(&block, 100 * kMiB));  // @alloc
+  for (volatile size_t i = 0; i < 3; i = i + 1) CHECK(hipMalloc(&weights[i], 100 * kMiB));  // @alloc
   CHECK(hipMalloc(&activations, 50 * kMiB));
   hipStream_t stream = new_stream();
   CHECK(hipMallocAsync(reinterpret_cast<void**>(&pooled), 20 * kMiB, stream));

@@ -44,7 +44,8 @@ hipKernelNodeParams touch_node(void** arguments) {
 template <class Order>
 void hand_over(hipStream_t user, hipStream_t freer, Order order) {
   char* block = nullptr;
-  CHECK(hipMallocAsync(out(block), kMiB, user));
+  hipStream_t allocator = user != nullptr ? user : freer;  // HIP 5.2 cannot allocate on the null stream.
+  CHECK(hipMallocAsync(out(block), kMiB, allocator));
   touch<<<1, 1, 0, user>>>(block);
   order();
   CHECK(hipFreeAsync(block, freer));

@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
-
 #include "machine.h"
 
 namespace softgpu {
@@ -74,29 +72,36 @@ void AddressSpace::set_access(uintptr_t address, Agents agents, bool read, bool 
   }
 }
 
-void AddressSpace::pin(uintptr_t address, size_t size) {
+void* AddressSpace::pin(void* host, size_t size) {
+  const size_t offset = reinterpret_cast<uintptr_t>(host) % kPageSize;
+  size = (offset + size + kPageSize - 1) / kPageSize * kPageSize;
+  auto* alias = static_cast<char*>(map_pages(size, PROT_NONE));
+  add({reinterpret_cast<uintptr_t>(alias), size, kCpuAgent, kAllAgents, kAllAgents, static_cast<char*>(host) - offset});
   const std::lock_guard lock(mutex_);
-  pins_.emplace(address, size);
+  pins_.emplace(host, reinterpret_cast<uintptr_t>(alias));
+  return alias + offset;
 }
 
-void AddressSpace::unpin(uintptr_t address) {
+void AddressSpace::unpin(void* host) {
   const std::lock_guard lock(mutex_);
-  if (const auto pin = pins_.find(address); pin != pins_.end()) pins_.erase(pin);
+  const auto pin = pins_.extract(host);
+  const auto region = pin ? regions_.extract(pin.mapped()) : decltype(regions_)::node_type{};
+  if (region) unmap_pages(reinterpret_cast<void*>(region.key()), region.mapped().size);
+}
+
+char* AddressSpace::host_address(uintptr_t address) {
+  const auto region = find(address);
+  return region && region->pinned != nullptr ? region->pinned + (address - region->address)
+                                             : reinterpret_cast<char*>(address);
 }
 
 std::optional<Denial> AddressSpace::check(Agents agents, uintptr_t address, size_t size, Direction direction) {
   const std::lock_guard lock(mutex_);
   for (const uintptr_t end = address + size; address < end;) {
-    if (const Region* region = containing(address)) {
-      if ((region->readers & agents) == 0) return Denial{address, false};
-      if (direction == Direction::kWrite && (region->writers & agents) == 0) return Denial{address, true};
-      address = region->address + region->size;
-      continue;
-    }
-    const auto pin = std::find_if(pins_.begin(), pins_.end(),
-                                  [&](const auto& entry) { return address - entry.first < entry.second; });
-    if (pin == pins_.end()) return Denial{address, false};
-    address = pin->first + pin->second;
+    const Region* region = containing(address);
+    if (region == nullptr || (region->readers & agents) == 0) return Denial{address, false};
+    if (direction == Direction::kWrite && (region->writers & agents) == 0) return Denial{address, true};
+    address = region->address + region->size;
   }
   return std::nullopt;
 }

@@ -21,6 +21,7 @@ struct Region {
   uint64_t owner = 0;
   Agents readers = 0;
   Agents writers = 0;
+  char* pinned = nullptr;  ///< The host memory that the region stands for, if it has none of its own.
 };
 
 struct Denial {
@@ -45,9 +46,11 @@ class AddressSpace {
   bool overlaps(uintptr_t address, size_t size);
   void set_access(uintptr_t address, Agents agents, bool read, bool write);
 
-  /// Pins the program's own memory. Pins may overlap.
-  void pin(uintptr_t address, size_t size);
-  void unpin(uintptr_t address);
+  /// Gives the program's own memory a second address, by which GPUs reach it.
+  void* pin(void* host, size_t size);
+  void unpin(void* host);
+  /// Where the host finds the byte that GPUs have at the address.
+  char* host_address(uintptr_t address);
 
   /// The first address of the range that none of `agents` may use.
   std::optional<Denial> check(Agents agents, uintptr_t address, size_t size, Direction direction);
@@ -57,7 +60,7 @@ class AddressSpace {
 
   std::mutex mutex_;
   std::map<uintptr_t, Region> regions_;
-  std::multimap<uintptr_t, size_t> pins_;
+  std::multimap<void*, uintptr_t> pins_;
   std::map<uint64_t, size_t> used_;
 };
 

@@ -13,7 +13,7 @@ using Vector4 = std::array<uint64_t, 4>;
 void fill(const Accessor& gpu, uintptr_t address, size_t size, uintptr_t pattern, size_t pattern_size) {
   char* target = gpu.write(address, size);
   size_t done = std::min(size, pattern_size);
-  std::memcpy(target, reinterpret_cast<const void*>(pattern), done);
+  std::memcpy(target, gpu.read(pattern, done), done);
   for (; done < size; done *= 2) std::memcpy(target + done, target, std::min(done, size - done));
 }
 
@@ -53,7 +53,10 @@ void fill_rows(const Accessor& gpu, const Arguments& arguments) {
 
 void copy_buffer(const Accessor& gpu, const Arguments& arguments) {
   if (arguments.offsets.size() == 6) {
-    gpu.copy(arguments.get(1) + arguments.get(3), arguments.get(0) + arguments.get(2), arguments.get(4));
+    // The size counts 4-byte words, the last of which holds only the remainder. A remainder of 8 means bytes.
+    const auto remainder = arguments.get<uint32_t>(5);
+    gpu.copy(arguments.get(1) + arguments.get(3), arguments.get(0) + arguments.get(2),
+             remainder == 8 ? arguments.get(4) : (arguments.get(4) - 1) * 4 + remainder);
   } else {
     gpu.copy(arguments.get(1), arguments.get(0), arguments.get(2));
   }

@@ -44,7 +44,7 @@ void deliver(uint64_t agent, Denial denial) {
 
 char* checked(const Accessor& accessor, uintptr_t address, size_t size, Direction direction) {
   const auto denial = address_space().check(accessor.rights, address, size, direction);
-  if (!denial) return reinterpret_cast<char*>(address);
+  if (!denial) return address_space().host_address(address);
   if (!immortal<FaultHandlers>().delivered.exchange(true)) {
     post_event([agent = accessor.agent, denial] { deliver(agent, *denial); });
   }

@@ -61,13 +61,12 @@ hsa_status_t hsa_amd_agents_allow_access(uint32_t num_agents, const hsa_agent_t*
 
 hsa_status_t hsa_amd_memory_lock_to_pool(void* host_ptr, size_t size, hsa_agent_t* /*agents*/, int /*num_agent*/,
                                          hsa_amd_memory_pool_t /*pool*/, uint32_t /*flags*/, void** agent_ptr) {
-  address_space().pin(reinterpret_cast<uintptr_t>(host_ptr), size);
-  *agent_ptr = host_ptr;
+  *agent_ptr = address_space().pin(host_ptr, size);
   return HSA_STATUS_SUCCESS;
 }
 
 hsa_status_t hsa_amd_memory_unlock(void* host_ptr) {
-  address_space().unpin(reinterpret_cast<uintptr_t>(host_ptr));
+  address_space().unpin(host_ptr);
   return HSA_STATUS_SUCCESS;
 }
 

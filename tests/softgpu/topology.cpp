@@ -101,7 +101,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AGENT_INFO_CACHE_SIZE:
       return answer(value, std::array<uint32_t, 4>{32U << 10, 2U << 20});
     case HSA_AGENT_INFO_EXTENSIONS:
-      return answer(value, std::array<uint8_t, 128>{});
+      return answer(value, std::array<uint8_t, 128>{1 << HSA_EXTENSION_IMAGES});  // Without this, no pitch works.
     case HSA_AGENT_INFO_QUEUE_MAX_SIZE:
       return answer(value, 1U << 17);
     case HSA_AGENT_INFO_VERSION_MAJOR:

@@ -54,6 +54,13 @@ class Attribution {
     return latest;
   }
 
+  /// Where the model is unsure whether a call waits, it takes the work for done. So done work may still be the one.
+  const Use* likely_use(const Block& block) const {
+    const Use* unfinished = unfinished_use(block);
+    return unfinished == nullptr && block.uses.size() == 1 && block.uses[0].kernel == KernelId{} ? block.uses.data()
+                                                                                                 : unfinished;
+  }
+
   std::string blame_use(const Use& use) {
     finding_.use = use.site.stack;
     return work_text(context_.dictionary, use.site, use.kernel);
@@ -74,7 +81,7 @@ class Attribution {
     const Block* block = model_.blocks.first_live_in(page_);
     if (block == nullptr) return false;
     point_at(finding_, fault_.address, *block);
-    if (const Use* use = unfinished_use(*block)) blame_use(*use);
+    if (const Use* use = likely_use(*block)) blame_use(*use);
     const std::string what = place_text(fault_.address, *block) + " that is live";
     if (block->dropped)
       return say(what, Verdict::kRuntime, "the runtime released the block's memory, which the program had not freed");
@@ -102,9 +109,10 @@ class Attribution {
     if (mapping == nullptr) return false;
     point_at(finding_, fault_.address, *mapping);
     uint64_t device = Mapping::bit(mapping->device);
-    if (const Use* use = unfinished_use(*mapping)) {
+    if (const Use* use = likely_use(*mapping)) {
       blame_use(*use);
-      if (use->kernel != KernelId{}) device = Mapping::bit(model_.streams.find(use->stream)->device);
+      const Stream* stream = model_.streams.find(use->stream);
+      if (use->kernel != KernelId{} && stream != nullptr) device = Mapping::bit(stream->device);
     }
     const Mapping& rights = model_.vmm.mappings[mapping->range.address];
     const std::string place = place_text(fault_.address, *mapping);

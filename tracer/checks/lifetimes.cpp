@@ -42,8 +42,8 @@ void report_null_result(const Context& context, const Alloc& alloc) {
   } else if (alloc.error && alloc.error->cause != Cause::kOutOfMemory) {
     report_failure(context, *alloc.error);
   } else {
-    const std::string_view advice =
-        alloc.error ? alloc.advice : std::string_view("the call returned success, but a null pointer");
+    const std::string advice =
+        alloc.error ? alloc.advice : "the call returned success, but a null pointer. " + alloc.advice;
     report_out_of_memory(context,
                          {alloc.size, context.caller.device, alloc.kind == MemoryKind::kHost, alloc.capacity, advice});
   }

@@ -23,10 +23,15 @@ std::string_view without_byte_order_mark(std::string_view line) {
   return line.starts_with("\xef\xbb\xbf") ? line.substr(3) : line;
 }
 
+struct EmptyFile : BadInput {
+  using BadInput::BadInput;
+};
+
 Header read_header(const std::string& path) {
   LineReader lines(path);
   const auto first = lines.next();
-  if (!first || is_blank(*first)) throw BadInput("the file is empty; the disk may have been full");
+  if (!first || (!lines.terminated() && (first->empty() || first->ends_with(' '))))
+    throw EmptyFile("the file is empty; the disk may have been full");
   Decoder decoder;
   const auto* header = std::get_if<Header>(&decoder.decode(without_byte_order_mark(*first)));
   if (header == nullptr) throw BadInput("the file does not start with a trace's header");
@@ -72,6 +77,14 @@ class Collector {
       try {
         add(path, read_header(path));
       } catch (const BadInput& problem) {
+        // A process that is killed while it starts a new segment leaves that one empty.
+        const std::string name = fs::path(path).filename();
+        const auto continues = [&](const auto& known) {
+          return name.starts_with(known.first + ".") && !known.second.segments.empty();
+        };
+        if (dynamic_cast<const EmptyFile*>(&problem) != nullptr &&
+            std::any_of(traces_.begin(), traces_.end(), continues))
+          continue;
         problems.push_back(fmt::format("{}:1: {}", path, problem.what()));
       }
     }

@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <memory>
@@ -41,9 +42,11 @@ std::vector<std::string> gpu_settings(const char* const* environment) {
 }
 
 std::string read_small_file(const std::string& path) {
+  const int saved_errno = errno;  // This also runs inside the program's calls.
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbec"), std::fclose);
   std::string text(16 << 10, '\0');
   text.resize(file ? std::fread(text.data(), 1, text.size(), file.get()) : 0);
+  errno = saved_errno;
   return text;
 }
 

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Measures the figures in docs/performance.md. Arguments go to Google Benchmark.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+install_packages time
+conda_environment hip-6.3.3 hip-runtime-amd=6.3.3
+configure
+cmake --build "$build"
+"$build/tests/benchmarks" "$@"

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Builds hipsentry, runs a program with a use-after-free under it, and shows the report.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+configure
+cmake --build "$build" --target hipsentry shim softgpu stale_cache-system
+
+if [[ -r /dev/kfd && -w /dev/kfd ]]; then
+  echo "Running tests/programs/stale_cache.hip on this machine's AMD GPU."
+else
+  echo "There is no AMD GPU here, so tests/programs/stale_cache.hip runs on hipsentry's software GPU, under the real HIP runtime."
+  export LD_LIBRARY_PATH=$build/tests/softgpu
+fi
+trace=$build/demo-trace
+rm -rf "$trace"
+ulimit -c 0
+# The program faults, and the report exits with 1 because it has an error.
+("$build/bin/hipsentry" run -o "$trace" -- "$build/tests/programs/stale_cache-system" || true) >/dev/null 2>&1
+echo "\$ hipsentry report $trace"
+"$build/bin/hipsentry" report "$trace" || (($? == 1))

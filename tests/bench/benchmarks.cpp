@@ -1,0 +1,129 @@
+// The figures in docs/performance.md. Each benchmark compares like with like in one run, and reports counters.
+#include <benchmark/benchmark.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <sstream>
+
+#include "tests/support/bed.h"
+#include "tests/support/story.h"
+#include "tracer/format/trace_writer.h"
+
+namespace hipsentry::test {
+namespace {
+
+using Stopwatch = std::chrono::steady_clock;
+
+double seconds_since(Stopwatch::time_point start) {
+  return std::chrono::duration<double>(Stopwatch::now() - start).count();
+}
+
+std::pair<double, double> measure(const Folder& folder, const Words& arguments, bool shimmed,
+                                  const Environment& more = {}) {
+  const std::string runtime = runtimes().back();
+  const Environment gpu = on_software_gpu(runtime) + more + Environment{{"MEASURED_RUNTIME", runtime_library(runtime)}};
+  Child child(folder, Words{kPrograms + "measure-" + runtime} + arguments, shimmed ? preloaded(gpu) : gpu);
+  std::pair<double, double> figures;
+  if (!(std::istringstream(child.wait(std::chrono::minutes(10)).out) >> figures.first >> figures.second))
+    throw std::runtime_error("the worker failed");
+  return figures;
+}
+
+void launch(benchmark::State& state) {
+  for ([[maybe_unused]] auto iteration : state) {
+    const auto [plain, checked] = measure(Folder(), {"launch", "1000"}, true);
+    const auto [plain_among_many, checked_among_many] = measure(Folder(), {"launch", "1000000"}, true);
+    const double logged = measure(Folder(), {"launch", "1000"}, false, {{"AMD_LOG_LEVEL", "3"}}).first;
+    state.counters["plain_ns"] = plain;
+    state.counters["shim_adds_ns"] = checked - plain;
+    state.counters["logging_adds_ns"] = logged - plain;
+    state.counters["logging_over_shim"] = (logged - plain) / (checked - plain);
+    state.counters["million_live_over_thousand"] = (checked_among_many - plain_among_many) / (checked - plain);
+  }
+}
+BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
+
+void start_without_gpu(benchmark::State& state) {
+  constexpr int kStarts = 300;
+  std::string preload = "LD_PRELOAD=" + kShim;
+  std::string program = "/bin/true";
+  for ([[maybe_unused]] auto iteration : state) {
+    std::array<double, 2> seconds{};
+    for (size_t i = 0; i < 2 * size_t{kStarts}; ++i) {
+      std::array<char*, 2> words = {program.data(), nullptr};
+      std::array<char*, 2> environment = {i % 2 == 1 ? preload.data() : nullptr, nullptr};
+      const auto start = Stopwatch::now();
+      pid_t child = 0;
+      posix_spawn(&child, words[0], nullptr, nullptr, words.data(), environment.data());
+      waitpid(child, nullptr, 0);
+      seconds[i % 2] += seconds_since(start);
+    }
+    state.counters["plain_ms"] = seconds[0] * 1000 / kStarts;
+    state.counters["shim_adds_ms"] = (seconds[1] - seconds[0]) * 1000 / kStarts;
+  }
+}
+BENCHMARK(start_without_gpu)->Iterations(1)->Unit(benchmark::kSecond);
+
+void memory_and_disk(benchmark::State& state) {
+  constexpr double kBytesPerMebibyte = 1 << 20;
+  for ([[maybe_unused]] auto iteration : state) {
+    const Folder folder;
+    const auto [early, late] = measure(folder, {"memory", "1000", "50000000"}, true);
+    const double plain = measure(Folder(), {"memory", "1000", "1000"}, false).second;
+    const Words many = {"memory", "1000000", "1000"};
+    const double added_among_many = measure(Folder(), many, true).second - measure(Folder(), many, false).second;
+    state.counters["mib_after_5M_events"] = (early - plain) / 1024;
+    state.counters["mib_after_50M_events"] = (late - plain) / 1024;
+    state.counters["bytes_per_live_block"] = (added_among_many - (late - plain)) * 1024 / 1e6;
+    for (const std::string& file : folder.files("trace")) {
+      state.counters["disk_mib_of_256"] += static_cast<double>(std::filesystem::file_size(file)) / kBytesPerMebibyte;
+    }
+  }
+}
+BENCHMARK(memory_and_disk)->Iterations(1)->Unit(benchmark::kSecond);
+
+/// A training step's mix: for every launch with three pointers, three tensors are made or dropped.
+void write_training_trace(const std::string& folder, uint64_t events) {
+  Story story;
+  for (int id = 0; id < 61; ++id) story.dictionary.stacks.add({});
+  story.dictionary.kernels.add({.name = "kernel"});
+  TraceWriter writer(folder, {.process = "training", .history = kDefaultHistory}, uint64_t{8} << 30, story.dictionary,
+                     story.checker, [](const std::string& problem) { throw std::runtime_error(problem); });
+  story.before_check = [&](const Record& record) { writer.write(record); };
+  const auto tensor = [](uint64_t index) { return block_at(0) + index % 1000 * 4096; };
+  story.call(Alloc{block_at(0), 16 * kMiB});
+  for (uint64_t made = 0; story.seq < events; ++made) {
+    story.call(TensorAlloc{tensor(made), 4096});
+    if (made >= 500) story.call(TensorFree{tensor(made - 500)});
+    if (made >= 2 && made % 3 != 0) story.launch({tensor(made), tensor(made - 1), tensor(made - 2)});
+  }
+  story.call(Exit{});
+  writer.trim();
+}
+
+void replay(benchmark::State& state) {
+  for ([[maybe_unused]] auto iteration : state) {
+    std::vector<double> seconds;
+    for (const uint64_t events : {500'000U, 5'000'000U}) {
+      const Folder folder;
+      write_training_trace(folder / "trace", events);
+      sync();
+      seconds.push_back(1e9);
+      for (int repeat = 0; repeat < 3; ++repeat) {
+        const auto start = Stopwatch::now();
+        const Outcome outcome = execute(folder, {"time", "-f", "%M", kTool, "replay", "trace"});
+        seconds.back() = std::min(seconds.back(), seconds_since(start));
+        state.counters["peak_mib_for_" + std::to_string(events)] = std::stod(outcome.err) / 1024;
+      }
+    }
+    state.counters["events_per_second"] = 5e6 / seconds[1];
+    state.counters["ten_times_the_events"] = seconds[1] / seconds[0];
+  }
+}
+BENCHMARK(replay)->Iterations(1)->Unit(benchmark::kSecond);
+
+}  // namespace
+}  // namespace hipsentry::test
+
+BENCHMARK_MAIN();

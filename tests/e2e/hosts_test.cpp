@@ -1,0 +1,179 @@
+// The shim gets into every kind of program, and disturbs none.
+#include <csignal>
+
+#include "tests/support/bed.h"
+
+namespace hipsentry::test {
+namespace {
+
+const std::string kLoader = kPrograms + "late_loader";
+
+std::string plugin(const std::string& runtime) { return kPrograms + "allocator_plugin-" + runtime + ".so"; }
+std::string framework(const std::string& runtime) { return kPrograms + "framework-" + runtime + ".so"; }
+
+/// The older runtime must not load the system's libstdc++ and comgr first: the newer one needs its own.
+Environment with_two_runtimes() {
+  const std::string libraries = std::filesystem::path(runtime_library("conda")).parent_path();
+  return {{"LD_PRELOAD", kSoftGpu + " " + libraries + "/libstdc++.so.6 " + libraries + "/libamd_comgr.so.2"}};
+}
+
+TEST_CASE("return values and the last error are as without the shim") {
+  for (const std::string& runtime : runtimes()) {
+    const Words command = scenario(runtime, "return_values");
+    const Outcome plain = execute(Folder(), command, on_any_gpu(runtime));
+    REQUIRE(plain.code == 0);
+    for (const Words& options : {Words{}, Words{"--quarantine", "16M", "--oom-retry", "1ms", "--hang-timeout", "1m"},
+                                 Words{"--redirect", "always"}}) {
+      INFO(runtime << " with " << Json(options));
+      CHECK(Checked(command, on_any_gpu(runtime), options).outcome.out == plain.out);
+    }
+  }
+}
+
+TEST_CASE("threads, fork, exec, callbacks, exceptions and static objects") {
+  for (const std::string& runtime : runtimes()) {
+    for (const auto& [name, processes] : std::map<std::string, size_t>{{"many_threads", 1},
+                                                                       {"fork_among_threads", 2},
+                                                                       {"exec_self", 2},
+                                                                       {"calls_from_callbacks", 1},
+                                                                       {"exceptions_and_thread_exit", 1}}) {
+      INFO(name << " on " << runtime);
+      const Checked run(scenario(runtime, name), on_any_gpu(runtime));
+      CHECK(run.outcome.code == 0);
+      CHECK(run.report.verdict() == "clean");
+      CHECK(run.report.json.at("processes").size() == processes);
+      CHECK(run.report.of("leak").empty());
+      if (name == "calls_from_callbacks") CHECK(run.report.of("null-free").size() == 1);
+    }
+    const Checked outside(scenario(runtime, "nothing"),
+                          on_any_gpu(runtime) + Environment{{"USE_GPU_OUTSIDE_MAIN", "1"}});
+    CHECK(outside.report.process().at("calls") == 2);
+    CHECK(outside.report.json.at("findings").empty());
+  }
+}
+
+TEST_CASE("the program's descriptors, children and limits are left alone") {
+  for (const std::string& runtime : runtimes()) {
+    for (const std::string name : {"reused_descriptors", "watching_children", "file_size_limit"}) {
+      INFO(name << " on " << runtime);
+      const Checked run(scenario(runtime, name), on_software_gpu(runtime));
+      CHECK(run.outcome.code == 0);
+      CHECK(run.report.errors() == Words{"double-free"});
+    }
+  }
+}
+
+TEST_CASE("functions from dlsym and hipGetProcAddress are hooked") {
+  for (const std::string& runtime : runtimes()) {
+    for (const std::string& way : runtime == "conda" ? Words{"dlsym", "proc-address"} : Words{"dlsym"}) {
+      const Words command = {kLoader, way, runtime_library(runtime)};
+      const Environment gpu = runtime == "conda" ? with_two_runtimes() : on_any_gpu(runtime);
+      const Json finding = Checked(command, gpu).report.only("use-after-free");
+      for (const std::string mark : {"use", "free", "alloc"})
+        CHECK_THAT(source_line(finding.at("stacks").at(mark)), contains("@" + mark));
+      CHECK(Checked(command + Words{"fixed"}, gpu).report.verdict() == "clean");
+    }
+  }
+}
+
+TEST_CASE("a process without a GPU finds no function, and gets no file") {
+  const Folder folder;
+  const Outcome shimmed = execute(folder, {kLoader, "probe"}, preloaded({}));
+  CHECK(shimmed.out == execute(folder, {kLoader, "probe"}).out);
+  CHECK(shimmed.err.empty());
+  CHECK(lines_of(execute(folder, {"ls", "/proc/self/task"}, preloaded({})).out).size() == 1);
+  CHECK_FALSE(std::filesystem::exists(folder / "trace"));
+}
+
+TEST_CASE("with two runtimes, each call reaches the one that it would have reached") {
+  if (!have_two_runtimes()) return;
+  std::map<std::string, int> outcomes;
+  for (const auto& [first, second] : {std::pair{"system", "conda"}, std::pair{"conda", "system"}}) {
+    for (const auto& [first_mode, second_mode] :
+         std::vector<std::pair<std::string, std::string>>{{"local", "local"},
+                                                          {"global", "local"},
+                                                          {"local", "global"},
+                                                          {"local-lazy", "local-lazy"},
+                                                          {"local-lazy", "global"}}) {
+      const Words command = {kLoader, "routes", first_mode, plugin(first), second_mode, plugin(second)};
+      INFO(Json(command));
+      const Outcome plain = execute(Folder(), command, with_two_runtimes());
+      const Checked shimmed(command, with_two_runtimes());
+      CHECK(plain.code == 0);
+      CHECK(shimmed.outcome.out == plain.out);
+      CHECK(shimmed.report.only("mixed-runtimes").at("severity") == "warning");
+      CHECK(shimmed.report.errors().empty());
+      ++outcomes[plain.out];
+    }
+  }
+  CHECK(outcomes.size() == 4);
+}
+
+TEST_CASE("incident 1: a free through a second runtime") {
+  if (!have_two_runtimes()) return;
+  const Words command = {kLoader, "plugin", framework("system"), plugin("conda")};
+  CHECK(execute(Folder(), command, with_two_runtimes()).signal == SIGABRT);
+
+  const Checked run(command, with_two_runtimes());
+  const Json fault = run.report.only("gpu-fault");
+  CHECK(fault.at("offset") == 0x8f000);
+  CHECK(fault.at("block").at("size") == 3 << 20);
+  CHECK_THAT(source_line(fault.at("stacks").at("use")), contains("@use"));
+  CHECK_THAT(text_of(fault.at("evidence")), contains("another copy of the runtime"));
+  CHECK(run.report.errors() == Words{"gpu-fault"});
+  CHECK(run.report.of("mixed-runtimes").size() == 1);
+  CHECK_FALSE(run.report.of("zero-size-alloc").empty());
+  CHECK(run.report.verdict() == "runtime");
+
+  const Checked quarantined(command, with_two_runtimes(), {"--quarantine", "64M"});
+  CHECK(quarantined.outcome.code == 0);
+  CHECK(quarantined.report.errors().empty());
+
+  const Checked one_runtime({kLoader, "plugin", framework("system"), plugin("system")}, on_software_gpu("system"));
+  CHECK(one_runtime.outcome.code == 0);
+  CHECK(one_runtime.report.of("mixed-runtimes").empty());
+  CHECK(one_runtime.report.verdict() == "clean");
+}
+
+TEST_CASE("under torchrun, one rank faults and the other is killed") {
+  if (!have(!std::string(TORCHRUN).empty(), "torchrun")) return;
+  for (const std::string& runtime : runtimes()) {
+    const Words torchrun = {TORCHRUN,
+                            "--nproc_per_node",
+                            "2",
+                            "--monitor_interval",
+                            "0.1",
+                            "--rdzv_backend",
+                            "c10d",
+                            "--rdzv_endpoint",
+                            "127.0.0.1:0",
+                            "--redirects",
+                            "1",
+                            "--tee",
+                            "1",
+                            SOURCE_DIR "/tests/programs/train.py",
+                            framework(runtime)};
+    const Environment gpu = runtime == "conda" ? with_two_runtimes() : on_software_gpu(runtime);
+    const Folder folder;
+    const Outcome outcome =
+        execute(folder, torchrun + Words{"buggy"}, preloaded(gpu) + Environment{{"TMPDIR", folder.path()}});
+    INFO(outcome.err);
+    CHECK(outcome.code == 1);
+    CHECK(outcome.err.find("hipsentry [rank 1] error: use-after-free") < outcome.err.find("Memory access fault"));
+
+    const Findings report = ask_tool(folder, {"report", "trace"});
+    REQUIRE(report.json.at("processes").size() == 2);
+    CHECK(report.errors() == Words{"use-after-free", "gpu-fault"});
+    CHECK(report.only("use-after-free").at("rank") == 1);
+    CHECK(report.only("gpu-fault").at("block").at("size") == 3 << 20);
+    CHECK(report.process(0).at("rank") == 1);
+    CHECK(report.process(1).at("rank") == 0);
+    CHECK(report.process(1).at("ending") == "the trace ends inside hipDeviceSynchronize");
+    CHECK(report.json.at("problems").empty());
+    CHECK(folder.files("trace", ".rank0.restart0.").size() == 2);
+    CHECK(Checked(torchrun + Words{"fixed"}, gpu + Environment{{"TMPDIR", folder.path()}}).report.verdict() == "clean");
+  }
+}
+
+}  // namespace
+}  // namespace hipsentry::test

@@ -1,0 +1,99 @@
+// The benchmark's worker. It prints its figures on one line.
+//
+//   measure launch BLOCKS   nanoseconds for a launch that bypasses any shim, and for one that does not
+//   measure memory BLOCKS EVENTS   KiB of anonymous memory after a tenth of the events, and after all
+#include <dlfcn.h>
+#include <hip/hip_runtime.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <string>
+#include <vector>
+
+__global__ void add(float* sum, const float* left, const float* right) { *sum = *left + *right; }
+
+namespace {
+
+using LaunchFunction = hipError_t (*)(const void*, dim3, dim3, void**, size_t, hipStream_t);
+constexpr size_t kUsedBlocks = 1000;
+constexpr size_t kBatch = 500;
+
+void must(hipError_t status) {
+  if (status != hipSuccess) std::exit(1);
+}
+
+/// The thread's own time, which leaves out the software GPU's.
+double thread_nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec);
+}
+
+/// With main and the C library's frames, 36 levels make a stack of 40.
+[[gnu::noinline]] double time_batch(int levels, LaunchFunction launch, std::vector<void*>& blocks,
+                                    size_t first) {  // NOLINT(misc-no-recursion)
+  if (levels > 0) {
+    const volatile double time = time_batch(levels - 1, launch, blocks, first);
+    return time;
+  }
+  const double start = thread_nanoseconds();
+  for (size_t i = first; i < first + kBatch; ++i) {
+    std::array<void*, 3> arguments = {&blocks[i * 3 % kUsedBlocks], &blocks[(i * 3 + 1) % kUsedBlocks],
+                                      &blocks[(i * 3 + 2) % kUsedBlocks]};
+    must(launch(reinterpret_cast<const void*>(add), dim3(1), dim3(1), arguments.data(), 0, nullptr));
+  }
+  const double time = (thread_nanoseconds() - start) / kBatch;
+  must(hipDeviceSynchronize());
+  return time;
+}
+
+/// Batches are averaged in groups, so that growing the trace counts, and the median group stands for them all.
+double typical(const std::vector<double>& batches) {
+  constexpr size_t kGroup = 20;
+  std::vector<double> groups(batches.size() / kGroup);
+  for (size_t i = 0; i < groups.size() * kGroup; ++i) groups[i / kGroup] += batches[i] / kGroup;
+  std::sort(groups.begin(), groups.end());
+  return groups[groups.size() / 2];
+}
+
+long anonymous_kib() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "RssAnon:") {
+  }
+  long kib = 0;
+  status >> kib;
+  return kib;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3) return 2;
+  const size_t live = std::strtoull(argv[2], nullptr, 10);
+  std::vector<void*> used;
+  for (size_t i = 0; i < live; ++i) {
+    void* block = nullptr;
+    must(hipMalloc(&block, 256));
+    if (i % (live / kUsedBlocks) == 0) used.push_back(block);
+    if (argc > 3) must(hipMemsetAsync(block, 0, 1, nullptr));
+  }
+  if (argc > 3) {
+    const size_t events = std::strtoull(argv[3], nullptr, 10);
+    for (size_t i = 1; i <= events; ++i) {
+      must(hipMemsetAsync(used[i % kUsedBlocks], 0, 0, nullptr));
+      if (i == events / 10 || i == events) std::printf("%ld ", anonymous_kib());
+    }
+  } else {
+    void* runtime = dlopen(std::getenv("MEASURED_RUNTIME"), RTLD_NOW | RTLD_NOLOAD);
+    const std::array<LaunchFunction, 2> ways = {
+        reinterpret_cast<LaunchFunction>(dlvsym(runtime, "hipLaunchKernel", "hip_4.2")), hipLaunchKernel};
+    std::array<std::vector<double>, 2> times;
+    for (size_t round = 0; round < 280; ++round)
+      times[round % 2].push_back(time_batch(35, ways[round % 2], used, round * kBatch));
+    std::printf("%f %f", typical(times[0]), typical(times[1]));
+  }
+  std::fflush(stdout);
+  std::_Exit(0);
+}
