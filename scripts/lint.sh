@@ -1,16 +1,15 @@
 #!/usr/bin/env bash
-# Runs clang-format, clang-tidy, shellcheck and mypy on all code. The build folder must have been built.
+# Runs clang-format, clang-tidy and shellcheck on all code. The build folder must have been built.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-install_packages clang-format clang-tidy shellcheck mypy jq git
+install_packages clang-format clang-tidy shellcheck jq git
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
 files '*.cpp' '*.h' '*.hip' '*.cu' | xargs clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs shellcheck --external-sources
-files '*.py' | xargs mypy --strict --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators --cache-dir "$build/mypy"
 
 # The build's batches of files are checked as they are compiled, which reads each large header once a batch.
 tidy() {

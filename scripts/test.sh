@@ -6,6 +6,8 @@ source "$(dirname "$0")/setup.sh"
 
 install_packages python3-torch jq zstd
 conda_environment hip-6.3.3 hip-runtime-amd=6.3.3
+for version in 3.9 3.10 3.11 3.12 3.13 3.14; do conda_environment "python-$version" "python=$version"; done
+conda_environment python-3.14t python-freethreading=3.14
 configure ${CI:+-DHIPSENTRY_WERROR=ON}
 cmake --build "$build"
 ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"

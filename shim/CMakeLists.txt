@@ -1,12 +1,14 @@
 add_library(shim SHARED
   hip/allocation_hooks.cpp hip/copy_hooks.cpp hip/device_hooks.cpp hip/fill_hooks.cpp hip/graph_hooks.cpp
   hip/kernels.cpp hip/launch_hooks.cpp hip/runtime.cpp hip/stream_hooks.cpp hip/vmm_hooks.cpp
+  cuda/memory_hooks.cpp cuda/runtime.cpp cuda/work_hooks.cpp torch/hooks.cpp
   hsa/driver.cpp hsa/hooks.cpp
   interpose/dlsym.cpp interpose/fork_shield.cpp interpose/loaded_object.cpp interpose/routing.cpp
   policy/address_hold.cpp policy/allocation.cpp policy/host_fill.cpp policy/oom_retry.cpp policy/quarantine.cpp policy/redirect.cpp
   policy/redzone.cpp
   record/call.cpp record/child_process.cpp record/identity.cpp record/kernel_arguments.cpp record/live_symbols.cpp
-  record/messages.cpp record/process_exit.cpp record/recorder.cpp record/stack_table.cpp record/unwinder.cpp
+  record/messages.cpp record/process_exit.cpp record/python_stack.cpp
+  record/recorder.cpp record/stack_table.cpp record/unwinder.cpp
   record/watchdog.cpp)
 target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR})
 target_compile_definitions(shim PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
@@ -20,3 +22,4 @@ target_link_options(shim PRIVATE -static-libstdc++ -shared-libgcc
 set_target_properties(shim PROPERTIES OUTPUT_NAME hipsentry LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS shim LIBRARY DESTINATION lib)
+install(FILES include/hipsentry.h DESTINATION include)

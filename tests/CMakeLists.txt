@@ -25,9 +25,12 @@ add_subdirectory(programs)
 
 find_package(Catch2 REQUIRED)
 find_program(TORCHRUN torchrun)
-if(NOT TORCHRUN)
-  set(TORCHRUN "")
-endif()
+find_file(LIBC10 NAMES libc10.so libc10.so.1.13 libc10.so.2.1 libc10.so.2.6 PATH_SUFFIXES lib/${CMAKE_LIBRARY_ARCHITECTURE} PATHS /usr)
+foreach(optional TORCHRUN LIBC10)
+  if(NOT ${optional})
+    set(${optional} "")
+  endif()
+endforeach()
 
 # The tests' own code needs no speed, and compiles far sooner without optimisation.
 add_library(test_support STATIC support/bed.cpp support/main.cpp support/process.cpp)
@@ -35,7 +38,8 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 target_link_libraries(test_support PUBLIC tools Catch2::Catch2)
 target_compile_options(test_support PUBLIC -O0)
 target_compile_definitions(test_support PUBLIC
-  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}"
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}" LIBC10="${LIBC10}"
+  CONDA_DIR="${HIPSENTRY_CONDA_DIR}"
   SYSTEM_HIP="${HIP_LIBRARY_system}" CONDA_HIP="${HIP_LIBRARY_conda}")
 
 include(Catch)
@@ -46,7 +50,8 @@ function(add_tests name)
 endfunction()
 
 add_tests(e2e_tests
-  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/policies_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp)
+  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/policies_test.cpp e2e/python_test.cpp
+  e2e/tool_test.cpp e2e/trace_test.cpp)
 add_tests(unit_tests unit/abi_test.cpp unit/checks_test.cpp unit/property_test.cpp unit/text_test.cpp)
 target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
 target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)

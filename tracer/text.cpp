@@ -89,6 +89,13 @@ bool contains_any(std::string_view text, std::span<const std::string_view> parts
                      [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
 }
 
+void append_utf8(std::string& text, char32_t character) {
+  const int more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+  text += static_cast<char>((more == 0 ? 0U : 0xff80U >> more) | character >> (6 * more));
+  for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
+    text += static_cast<char>(0x80 | (character >> shift & 0x3f));
+}
+
 size_t utf8_length(std::string_view text) {
   const auto byte = [&](size_t index) { return static_cast<unsigned char>(text[index]); };
   const unsigned lead = byte(0);

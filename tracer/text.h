@@ -28,6 +28,8 @@ std::string_view base_name(std::string_view path);
 bool starts_with_any(std::string_view text, std::span<const std::string_view> prefixes);
 bool contains_any(std::string_view text, std::span<const std::string_view> parts);
 
+void append_utf8(std::string& text, char32_t character);
+
 /// The length of the well-formed UTF-8 sequence at the start of `text`, or 0.
 size_t utf8_length(std::string_view text);
 

@@ -9,7 +9,6 @@
 
 namespace hipsentry::hip {
 
-constexpr int kInvalidValue = 1;
 constexpr int kInvalidDevicePointer = 17;
 constexpr int kCaptureUnsupported = 900;
 constexpr int kCaptureInvalidated = 901;
@@ -182,6 +181,9 @@ struct GraphNodeParams {
 struct Location {
   static constexpr int kDevice = 1;
   int type, id;
+
+  /// -1 is the host.
+  int32_t device() const { return type == kDevice ? id : -1; }
 };
 
 struct AccessDesc {

@@ -25,19 +25,18 @@ inline CopyOperands operands_of(const hip::Copy3D* copy) {
 }
 
 template <class End>
-std::optional<Operand> driver_operand(const HipCall& call, const End& end, size_t rows_per_slice, Extent extent,
+std::optional<Operand> driver_operand(hip::MemoryTypes types, const End& end, size_t rows_per_slice, Extent extent,
                                       Extent position) {
-  const hip::MemoryTypes types = call.runtime().memory_types();
   if (end.memory_type != types.host && end.memory_type != types.device && end.memory_type != types.unified)
     return std::nullopt;
   const PitchedMemory memory{end.memory_type == types.host ? end.host : end.device, end.pitch, rows_per_slice};
   return memory.box(extent, end.memory_type == types.device ? Side::kDevice : Side::kMaybeHost, position);
 }
 
-inline CopyOperands operands_of(const HipCall& call, const hip::DriverCopy2D* copy) {
+inline CopyOperands operands_of(hip::MemoryTypes types, const hip::DriverCopy2D* copy) {
   if (copy == nullptr) return {};
   const auto operand = [&](const hip::DriverCopy2D::End& end) {
-    return driver_operand(call, end, 0, {copy->width, copy->height, 1}, {end.x, end.y, 0});
+    return driver_operand(types, end, 0, {copy->width, copy->height, 1}, {end.x, end.y, 0});
   };
   return {operand(copy->destination), operand(copy->source)};
 }
@@ -45,7 +44,8 @@ inline CopyOperands operands_of(const HipCall& call, const hip::DriverCopy2D* co
 inline CopyOperands operands_of_driver_3d(const HipCall& call, const void* parameters) {
   const auto operands = [&](const auto& copy) -> CopyOperands {
     const auto operand = [&](const auto& end) {
-      return driver_operand(call, end, end.height, {copy.width, copy.height, copy.depth}, {end.x, end.y, end.z});
+      return driver_operand(call.runtime().memory_types(), end, end.height, {copy.width, copy.height, copy.depth},
+                            {end.x, end.y, end.z});
     };
     return {operand(copy.destination), operand(copy.source)};
   };

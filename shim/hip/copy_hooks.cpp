@@ -96,10 +96,12 @@ HIP_HOOK_SPT(hipMemcpy3DAsync, (const hip::Copy3D* copy, void* stream)) {
   return copy_async(call, operands_of(copy), stream);
 }
 
-HIP_HOOK(hipMemcpyParam2D, (const hip::DriverCopy2D* copy)) { return copy_now(call, operands_of(call, copy)); }
+HIP_HOOK(hipMemcpyParam2D, (const hip::DriverCopy2D* copy)) {
+  return copy_now(call, operands_of(call.runtime().memory_types(), copy));
+}
 HIPSENTRY_ALIAS(hipDrvMemcpy2DUnaligned, hipMemcpyParam2D)
 HIP_HOOK(hipMemcpyParam2DAsync, (const hip::DriverCopy2D* copy, void* stream)) {
-  return copy_async(call, operands_of(call, copy), stream);
+  return copy_async(call, operands_of(call.runtime().memory_types(), copy), stream);
 }
 
 HIP_HOOK(hipDrvMemcpy3D, (const void* copy)) { return copy_now(call, operands_of_driver_3d(call, copy)); }

@@ -1,16 +1,11 @@
 // The current device, the last error, and the queries that must show redirected memory as the device's own.
 #include <cstring>
 
+#include "shim/hip/stream_calls.h"
 #include "shim/policy/redirect.h"
 
 namespace hipsentry {
 namespace {
-
-int change_context(HipCall& call) {
-  const int status = call.observe();
-  Runtime::forget_device();
-  return status;
-}
 
 /// Forwards a query, and then puts the device's size as the program should see it at `total`.
 int report_total(HipCall& call, int device, void* total) {
@@ -35,12 +30,12 @@ HIP_HOOK(hipSetDevice, (int device)) {
   return status;
 }
 
-HIP_HOOK(hipSetValidDevices, (int* /*devices*/, int /*count*/)) { return change_context(call); }
-HIP_HOOK(hipCtxCreate, (void** /*context*/, unsigned /*flags*/, int /*device*/)) { return change_context(call); }
-HIP_HOOK(hipCtxSetCurrent, (void* /*context*/)) { return change_context(call); }
-HIPSENTRY_ALIAS(hipCtxPushCurrent, hipCtxSetCurrent)
-HIPSENTRY_ALIAS(hipCtxPopCurrent, hipCtxSetCurrent)
-HIPSENTRY_ALIAS(hipCtxDestroy, hipCtxSetCurrent)
+HIP_HOOK(hipSetValidDevices, (int* devices, int /*count*/)) { return change_context(call, devices); }
+HIP_HOOK(hipCtxCreate, (void** context, unsigned /*flags*/, int /*device*/)) { return change_context(call, context); }
+HIPSENTRY_SAME_CALL(HipCall, hipCtxSetCurrent, change_context)
+HIPSENTRY_SAME_CALL(HipCall, hipCtxPushCurrent, change_context)
+HIPSENTRY_SAME_CALL(HipCall, hipCtxPopCurrent, change_context)
+HIPSENTRY_SAME_CALL(HipCall, hipCtxDestroy, change_context)
 
 // These two must not make any call of their own first, so they are not HipCalls.
 

@@ -1,6 +1,7 @@
 // Captures, and the calls that build, edit and launch graphs.
 #include "shim/hip/copies.h"
 #include "shim/hip/kernels.h"
+#include "shim/hip/stream_calls.h"
 #include "shim/policy/oom_retry.h"
 
 namespace hipsentry {
@@ -64,21 +65,15 @@ CopyOperands from_symbol(const void* dst, size_t size, CopyKind kind) {
   return {.dst = bytes_at(dst, size, destination_side(kind))};
 }
 
-int instantiate(HipCall& call, void* const* executable, const void* graph) {
-  return call.then([&] {
-    return GraphCopy{.from = handle_of(graph), .to = handle_of(*executable), .executable = true, .same_nodes = true};
-  });
-}
-
 }  // namespace
 
 #define NEW_NODE void **node, void *graph, const void * /*dependencies*/, size_t /*count*/
 
 // --- Capture
 
-HIP_HOOK_SPT(hipStreamBeginCapture, (void* stream, int /*mode*/)) {
+HIP_HOOK_SPT(hipStreamBeginCapture, (void* stream, int mode)) {
   const auto streams_stay = keep_retries_out();
-  return call.then([&] { return CaptureBegin{call.stream(stream)}; });
+  return begin_capture(call, stream, mode);
 }
 
 HIP_HOOK(hipStreamBeginCaptureToGraph, (void* stream, void* /*graph*/, const void* /*dependencies*/,
@@ -86,15 +81,7 @@ HIP_HOOK(hipStreamBeginCaptureToGraph, (void* stream, void* /*graph*/, const voi
   return body_of_hipStreamBeginCapture(call, stream, mode);
 }
 
-HIP_HOOK_SPT(hipStreamEndCapture, (void* stream, void** graph)) {
-  const int status = call.observe();
-  // A broken capture ends too, but not one that the call was refused for.
-  if (status != hip::kInvalidValue && status != hip::kCaptureWrongThread) {
-    call.record(
-        CaptureEnd{call.stream(stream), status == Call::kSuccess ? std::optional(handle_of(*graph)) : std::nullopt});
-  }
-  return status;
-}
+HIPSENTRY_SAME_TWINS(HipCall, hipStreamEndCapture, _spt, end_capture)
 
 // --- Nodes
 
@@ -208,35 +195,24 @@ HIP_HOOK(hipGraphExecNodeSetParams, (void* executable, void* node, const hip::Gr
 
 HIP_HOOK(hipGraphDestroyNode, (void* node)) { return set_node(call, in_graph(node), {}); }
 
-HIP_HOOK(hipGraphNodeSetEnabled, (void* executable, void* node, unsigned enabled)) {
-  return call.then([&] { return GraphNodeEnable{handle_of(executable), handle_of(node), enabled != 0}; });
-}
+HIPSENTRY_SAME_CALL(HipCall, hipGraphNodeSetEnabled, enable_node)
 
 // --- Whole graphs
 
 HIP_HOOK(hipGraphInstantiate,
          (void** executable, void* graph, void* /*failed_node*/, char* /*log*/, size_t /*log_size*/)) {
-  return instantiate(call, executable, graph);
-}
-HIP_HOOK(hipGraphInstantiateWithFlags, (void** executable, void* graph, uint64_t /*flags_or_parameters*/)) {
-  return instantiate(call, executable, graph);
-}
-HIPSENTRY_ALIAS(hipGraphInstantiateWithParams, hipGraphInstantiateWithFlags)
-
-HIP_HOOK(hipGraphExecUpdate, (void* executable, void* graph, void* /*failed_node*/, void* /*result*/)) {
-  return call.then(
-      [&] { return GraphCopy{.from = handle_of(graph), .to = handle_of(executable), .executable = true}; });
+  return instantiate(call, executable, graph, 0);
 }
 
-HIP_HOOK(hipGraphClone, (void** clone, void* graph)) {
-  return call.then([&] { return GraphCopy{.from = handle_of(graph), .to = handle_of(*clone)}; });
+HIP_HOOK(hipGraphExecUpdate, (void* executable, void* graph, void* /*failed_node*/, void* result)) {
+  return update_executable(call, executable, graph, result);
 }
 
-HIP_HOOK(hipGraphDestroy, (void* graph)) { return call.submit(GraphDestroy{handle_of(graph)}); }
-HIPSENTRY_ALIAS(hipGraphExecDestroy, hipGraphDestroy)
-
-HIP_HOOK_SPT(hipGraphLaunch, (void* executable, void* stream)) {
-  return call.submit(GraphLaunch{handle_of(executable), call.stream(stream)});
-}
+HIPSENTRY_SAME_CALL(HipCall, hipGraphInstantiateWithFlags, instantiate)
+HIPSENTRY_SAME_CALL(HipCall, hipGraphInstantiateWithParams, instantiate)
+HIPSENTRY_SAME_CALL(HipCall, hipGraphClone, clone_graph)
+HIPSENTRY_SAME_CALL(HipCall, hipGraphDestroy, destroy_graph)
+HIPSENTRY_SAME_CALL(HipCall, hipGraphExecDestroy, destroy_graph)
+HIPSENTRY_SAME_TWINS(HipCall, hipGraphLaunch, _spt, launch_graph)
 
 }  // namespace hipsentry

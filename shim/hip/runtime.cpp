@@ -50,21 +50,15 @@ Runtime& HipRuntime::of(const void* function) {
 }
 
 Error HipRuntime::describe(int status) const {
-  Cause cause = Cause::kOther;
-  if (status == hip::kInvalidValue || status == hip::kInvalidDevicePointer) cause = Cause::kInvalidValue;
-  if (status == Call::kOutOfMemory) cause = Cause::kOutOfMemory;
-  if (status >= hip::kCaptureUnsupported && status <= hip::kCaptureWrongThread) cause = Cause::kBreaksCapture;
-  if (status == hip::kCaptureInvalidated) cause = Cause::kCaptureBroken;
-  const auto name_of_error = reinterpret_cast<const char* (*)(int)>(library_.symbol("hipGetErrorName"));
-  const char* name = name_of_error != nullptr ? name_of_error(status) : nullptr;
-  return {status, Name(name != nullptr ? name : "an error"), cause};
+  const auto name_of_error = reinterpret_cast<const char* (*)(int)>(library().symbol("hipGetErrorName"));
+  return error_named(status, name_of_error != nullptr ? name_of_error(status) : nullptr);
 }
 
 // These make the runtime fail by itself, so that its last error follows its own version's rules.
 
 int HipRuntime::refuse() const {
   invoke("hipRuntimeGetVersion", static_cast<int*>(nullptr));
-  return hip::kInvalidValue;
+  return Call::kInvalidValue;
 }
 
 int HipRuntime::run_out_of_memory() const {

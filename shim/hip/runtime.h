@@ -2,29 +2,19 @@
 #pragma once
 
 #include "shim/hip/abi.h"
-#include "shim/interpose/loaded_object.h"
 #include "shim/record/call.h"
 
 namespace hipsentry {
 
 class HipRuntime final : public Runtime {
  public:
-  HipRuntime(uint32_t index, const LoadedObject& library) : Runtime(index), library_(library) {}
+  using Runtime::Runtime;
 
   /// The runtime that holds the function or, if that is another interposer's, the first one.
   static Runtime& of(const void* function);
 
-  /// Calls the runtime directly, past every hook. The arguments must have the parameters' types. Up to ROCm 6.4 any
-  /// call sets the last error, so make these before the program's own call.
-  template <class... Args>
-  int invoke(const char* name, Args... args) const {
-    void* function = library_.symbol(name);
-    return function != nullptr ? reinterpret_cast<int (*)(Args...)>(function)(args...) : Call::kMissing;
-  }
-
-  bool is_version_6_or_later() const { return library_.symbol("hipGetDevicePropertiesR0600") != nullptr; }
+  bool is_version_6_or_later() const { return library().symbol("hipGetDevicePropertiesR0600") != nullptr; }
   hip::MemoryTypes memory_types() const { return is_version_6_or_later() ? hip::kMemoryTypes6 : hip::kMemoryTypes5; }
-  const LoadedObject& library() const { return library_; }
 
   Error describe(int status) const override;
   int refuse() const override;
@@ -33,8 +23,6 @@ class HipRuntime final : public Runtime {
 
  private:
   int32_t ask_device() const override;
-
-  LoadedObject library_;
 };
 
 class HipCall : public Call {
@@ -42,7 +30,6 @@ class HipCall : public Call {
   HipCall(Hook& hook, Route& route, Forward forward);
 
   HipRuntime& runtime() const { return static_cast<HipRuntime&>(Call::runtime()); }
-  int32_t device() const { return origin().caller.device; }
 };
 
 /// Makes another device the thread's current one for a while.
@@ -81,8 +68,4 @@ class RelaxedCapture {
 
 #define HIP_HOOK(name, parameters) HIPSENTRY_HOOK(HipCall, name, parameters)
 
-/// For a function with a twin whose default stream is the thread's own.
-#define HIP_HOOK_SPT(name, parameters)                                                                           \
-  static int body_of_##name(HipCall& call HIPSENTRY_UNWRAP parameters); /* NOLINT(bugprone-macro-parentheses) */ \
-  HIPSENTRY_EXPORT(name##_spt, body_of_##name, true)                                                             \
-  HIP_HOOK(name, parameters)
+#define HIP_HOOK_SPT(name, parameters) HIPSENTRY_HOOK_TWINS(HipCall, name, name##_spt, parameters)

@@ -71,13 +71,12 @@ class Forward {
   int (*invoke_)(void*);
 };
 
-/// What the stubs jump to. `Kind` is the class of the body's first parameter: it says whether the call is wanted,
-/// and runs the body.
-template <Hook& kHook, auto kBody>
+/// What the stubs jump to. `Kind` is the class of the call: it says whether the call is wanted, and serves the body.
+template <class Kind, Hook& kHook, auto kBody>
 struct Entry;
 
-template <Hook& kHook, class Kind, class... Args, int (*kBody)(Kind&, Args...)>
-struct Entry<kHook, kBody> {
+template <class Kind, Hook& kHook, class Base, class... Args, int (*kBody)(Base&, Args...)>
+struct Entry<Kind, kHook, kBody> {
   static int enter(Args... args) {
     Route& route = kHook.routes[this_thread().route];
     auto* real = reinterpret_cast<int (*)(Args...)>(kHook.target(route));
@@ -98,7 +97,7 @@ struct Entry<kHook, kBody> {
 #define HIPSENTRY_UNWRAP(...) __VA_OPT__(, ) __VA_ARGS__
 
 // clang-format off
-#define HIPSENTRY_EXPORT(name, body, per_thread_stream)                                              \
+#define HIPSENTRY_EXPORT(Kind, name, body, per_thread_stream)                                        \
   __asm__(".pushsection .text.hipsentry_stubs, \"ax\", @progbits\n"                                  \
           ".globl " #name ", stubs_of_" #name "\n.hidden stubs_of_" #name "\n"                       \
           ".type " #name ", @function\n.balign 16\n" #name ":\nstubs_of_" #name ":\n.cfi_startproc\n" \
@@ -108,16 +107,32 @@ struct Entry<kHook, kBody> {
           ".popsection\n");                                                                          \
   extern "C" [[gnu::visibility("hidden")]] const char stubs_of_##name[];                             \
   constinit ::hipsentry::Hook hook_of_##name{#name, stubs_of_##name, per_thread_stream};             \
-  extern "C" [[gnu::used]] constexpr auto entry_of_##name = &::hipsentry::Entry<hook_of_##name, body>::enter; \
+  extern "C" [[gnu::used]] constexpr auto entry_of_##name = &::hipsentry::Entry<Kind, hook_of_##name, body>::enter; \
   [[gnu::used, gnu::section("hipsentry_hooks")]] ::hipsentry::Hook* const listing_of_##name = &hook_of_##name;
 // clang-format on
 
-/// Follow with the hook's body, which has the function's parameters and `call`.
-#define HIPSENTRY_HOOK(Kind, name, parameters)                                                                \
-  static int body_of_##name(Kind& call HIPSENTRY_UNWRAP parameters); /* NOLINT(bugprone-macro-parentheses) */ \
-  HIPSENTRY_EXPORT(name, body_of_##name, false)                                                               \
-  static int body_of_##name(                                                                                  \
-      [[maybe_unused]] Kind& call HIPSENTRY_UNWRAP parameters)  // NOLINT(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 
-/// Another function with the same parameters and the same meaning.
-#define HIPSENTRY_ALIAS(name, original) HIPSENTRY_EXPORT(name, body_of_##original, false)
+/// Follow with the hook's body, which has the function's parameters and `call`.
+#define HIPSENTRY_HOOK(Kind, name, parameters)                       \
+  static int body_of_##name(Kind& call HIPSENTRY_UNWRAP parameters); \
+  using kind_of_##name = Kind;                                       \
+  HIPSENTRY_EXPORT(Kind, name, body_of_##name, false)                \
+  static int body_of_##name([[maybe_unused]] Kind& call HIPSENTRY_UNWRAP parameters)
+
+/// The same, for a function with a twin whose default stream is the thread's own.
+#define HIPSENTRY_HOOK_TWINS(Kind, name, twin, parameters)           \
+  static int body_of_##name(Kind& call HIPSENTRY_UNWRAP parameters); \
+  HIPSENTRY_EXPORT(Kind, twin, body_of_##name, true)                 \
+  HIPSENTRY_HOOK(Kind, name, parameters)
+
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// Another function with the same meaning, and the same parameters or the first of them. All must fit in registers
+/// unless they are the same.
+#define HIPSENTRY_ALIAS(name, original) HIPSENTRY_EXPORT(kind_of_##original, name, body_of_##original, false)
+
+/// A function whose body is one that several APIs share.
+#define HIPSENTRY_SAME_CALL(Kind, name, body) HIPSENTRY_EXPORT(Kind, name, body, false)
+#define HIPSENTRY_SAME_TWINS(Kind, name, suffix, body) \
+  HIPSENTRY_EXPORT(Kind, name, body, false) HIPSENTRY_EXPORT(Kind, name##suffix, body, true)

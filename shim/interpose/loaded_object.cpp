@@ -127,22 +127,28 @@ size_t LoadedObject::symbol_count() const {
   return last + 1;
 }
 
-void* LoadedObject::symbol(const char* name) const {
+void* LoadedObject::symbol(const char* name) const { return extent_of(name).address.pointer(); }
+
+Range LoadedObject::extent_of(const char* name) const {
+  const Elf64_Sym* entry = definition_of(name);
+  return entry != nullptr ? Range{{base_ + entry->st_value}, entry->st_size} : Range{};
+}
+
+const Elf64_Sym* LoadedObject::definition_of(const char* name) const {
   constexpr uint16_t kHiddenVersion = 0x8000;
   const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
   const auto* strings = table<char>(DT_STRTAB);
   const auto* versions = table<uint16_t>(DT_VERSYM);
-  const auto definition = [&](size_t index) -> void* {
+  const auto definition = [&](size_t index) {
     const Elf64_Sym& entry = symbols[index];
     const bool usable = entry.st_shndx != SHN_UNDEF && (versions == nullptr || (versions[index] & kHiddenVersion) == 0);
-    return usable && std::strcmp(strings + entry.st_name, name) == 0 ? reinterpret_cast<void*>(base_ + entry.st_value)
-                                                                     : nullptr;
+    return usable && std::strcmp(strings + entry.st_name, name) == 0 ? &entry : nullptr;
   };
 
   const auto* words = table<uint32_t>(DT_GNU_HASH);
   if (words == nullptr || words[0] == 0) {
     for (size_t index = symbol_count(); index-- > 0;) {
-      if (void* found = definition(index)) return found;
+      if (const Elf64_Sym* found = definition(index)) return found;
     }
     return nullptr;
   }
@@ -151,7 +157,7 @@ void* LoadedObject::symbol(const char* name) const {
   const GnuHashTable hashes(words);
   for (uint32_t index = hashes.buckets[hash % hashes.buckets.size()]; index != 0 && index >= hashes.first_symbol;
        ++index) {
-    if (void* found = definition(index)) return found;
+    if (const Elf64_Sym* found = definition(index)) return found;
     if (hashes.ends_chain(index)) break;
   }
   return nullptr;

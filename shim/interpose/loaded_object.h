@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "tracer/values.h"
+
 namespace hipsentry {
 
 /// Valid while the object stays loaded.
@@ -35,6 +37,8 @@ class LoadedObject {
 
   /// The default version of a function or variable that the object itself defines, or null.
   void* symbol(const char* name) const;
+  /// The bytes of an exported function; none if there is no such function.
+  Range extent_of(const char* name) const;
   /// The exported function that holds the address, or "".
   std::string_view function_at(const void* address) const;
 
@@ -50,6 +54,7 @@ class LoadedObject {
   const T* table(int64_t tag) const;
   uint64_t number(int64_t tag) const;
   size_t symbol_count() const;
+  const Elf64_Sym* definition_of(const char* name) const;
   void store(void** slot, void* value) const;
 
   uintptr_t base_;

@@ -118,14 +118,14 @@ uint64_t combined(const DevicePlan& plan, uint64_t device, uint64_t host) {
 
 bool allocate_host_memory(const HipCall& call, void** out, size_t size) {
   const HostMemory kind = Call::options().host_memory;
-  if (kind != HostMemory::kManaged) {
-    return call.runtime().invoke("hipHostMalloc", out, size,
-                                 kind == HostMemory::kCoherent ? hip::kHostCoherent : hip::kHostNonCoherent) ==
-           Call::kSuccess;
+  // Without HMM, the runtime limits a managed block to the device's size. A larger one gets coherent memory.
+  if (kind == HostMemory::kManaged &&
+      call.runtime().invoke("hipMallocManaged", out, size, hip::kAttachGlobal) == Call::kSuccess) {
+    call.runtime().invoke("hipMemAdvise", *out, size, hip::kAdviseCoarseGrain, call.device());  // Only a hint.
+    return true;
   }
-  if (call.runtime().invoke("hipMallocManaged", out, size, hip::kAttachGlobal) != Call::kSuccess) return false;
-  call.runtime().invoke("hipMemAdvise", *out, size, hip::kAdviseCoarseGrain, call.device());  // Only a hint.
-  return true;
+  const unsigned flags = kind == HostMemory::kNoncoherent ? hip::kHostNonCoherent : hip::kHostCoherent;
+  return call.runtime().invoke("hipHostMalloc", out, size, flags) == Call::kSuccess;
 }
 
 }  // namespace

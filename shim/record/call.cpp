@@ -1,5 +1,6 @@
 #include "shim/record/call.h"
 
+#include "shim/hip/abi.h"
 #include "shim/record/watchdog.h"
 
 namespace hipsentry {
@@ -21,6 +22,15 @@ int32_t Runtime::current_device() {
 void Runtime::remember_device(int32_t device) const {
   this_thread().device = device;
   this_thread().device_of = this;
+}
+
+Error Runtime::error_named(int status, const char* name) {
+  Cause cause = Cause::kOther;
+  if (status == Call::kInvalidValue || status == hip::kInvalidDevicePointer) cause = Cause::kInvalidValue;
+  if (status == Call::kOutOfMemory) cause = Cause::kOutOfMemory;
+  if (status >= hip::kCaptureUnsupported && status <= hip::kCaptureWrongThread) cause = Cause::kBreaksCapture;
+  if (status == hip::kCaptureInvalidated) cause = Cause::kCaptureBroken;
+  return {status, Name(name != nullptr ? name : "an error"), cause};
 }
 
 Recorded BasicCall::record(Event&& event) {

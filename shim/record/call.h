@@ -2,19 +2,31 @@
 #pragma once
 
 #include "shim/interpose/hook.h"
+#include "shim/interpose/loaded_object.h"
 #include "shim/record/recorder.h"
 
 namespace hipsentry {
 
+constexpr int kNotSupported = 801;
+
 /// A loaded copy of a GPU API.
 class Runtime {
  public:
-  explicit Runtime(uint32_t index) : index_(index) {}
+  Runtime(uint32_t index, const LoadedObject& library) : index_(index), library_(library) {}
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   virtual ~Runtime() = default;
 
   uint32_t index() const { return index_; }
+  const LoadedObject& library() const { return library_; }
+
+  /// Calls the runtime directly, past every hook. The arguments must have the parameters' types. Up to ROCm 6.4 any
+  /// call sets the last error, so make these before the program's own call.
+  template <class... Args>
+  int invoke(const char* name, Args... args) const {
+    void* function = library_.symbol(name);
+    return function != nullptr ? reinterpret_cast<int (*)(Args...)>(function)(args...) : kNotSupported;
+  }
 
   /// The calling thread's device. It is asked of the runtime again only after `forget_device`.
   int32_t current_device();
@@ -27,10 +39,14 @@ class Runtime {
   /// Fails a call that is not forwarded: returns "invalid value", and makes that the thread's last error.
   virtual int refuse() const = 0;
 
+ protected:
+  static Error error_named(int status, const char* name);
+
  private:
   virtual int32_t ask_device() const = 0;
 
   uint32_t index_;
+  LoadedObject library_;
 };
 
 /// A call of any layer. The real function is called exactly once, unless the call is refused or a policy replaces it.
@@ -96,9 +112,10 @@ class LayerCall : public BasicCall {
 class Call : public BasicCall {
  public:
   static constexpr int kSuccess = 0;
+  static constexpr int kInvalidValue = 1;
   static constexpr int kOutOfMemory = 2;
   static constexpr int kNotReady = 600;
-  static constexpr int kMissing = 801;
+  static constexpr int kMissing = kNotSupported;
   static bool is_wanted() {
     return this_thread().call == nullptr && this_thread().fork_shields == 0 && Recorder::attach() != nullptr;
   }
@@ -151,6 +168,7 @@ class Call : public BasicCall {
   static bool any_capture();
 
   uint64_t seq() const { return seq_; }
+  int32_t device() const { return origin_.caller.device; }
   const Origin& origin() const { return origin_; }
   Runtime& runtime() const { return runtime_; }
   static const Options& options();

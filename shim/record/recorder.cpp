@@ -65,6 +65,7 @@ Recorder* Recorder::attach() {
   if (given_up || getauxval(AT_SECURE) != 0) return nullptr;
   const KeepErrno keep_errno;
   load_unwinder();
+  const std::optional<std::string> python_problem = find_python();
   ForkShield::install(after_fork);
 
   static std::mutex mutex;
@@ -77,8 +78,9 @@ Recorder* Recorder::attach() {
     active = recorder;
   }
   start_watchdog(*recorder);
+  Origin origin{.caller = {.tid = thread_id()}, .stack = StackId{}};
+  if (python_problem) recorder->record(origin, Notice{*python_problem});
   if (!has_fast_unwinder()) {
-    Origin origin{.caller = {.tid = thread_id()}, .stack = StackId{}};
     recorder->record(origin,
                      Notice{"libunwind.so.8 is not installed, so each call's stack takes far longer to capture"});
   }

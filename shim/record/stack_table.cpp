@@ -1,22 +1,55 @@
 #include "shim/record/stack_table.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "shim/interpose/routing.h"
 #include "shim/record/unwinder.h"
 
+// The linker puts these around the shim's code.
+extern "C" [[gnu::visibility("hidden")]] const char shim_start __asm__("__ehdr_start");
+extern "C" [[gnu::visibility("hidden")]] const char shim_code_end __asm__("__etext");
+
 namespace hipsentry {
 namespace {
 
-uint64_t mix(uint64_t left, uint64_t right) {
-  const auto product = static_cast<__uint128_t>(left ^ 0xa0761d6478bd642f) * (right ^ 0xe7037ed1a0b428db);
-  return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
+/// How many groups of Python frames go in front of each native frame, and how many after the last.
+///
+/// Each call of the evaluation loop runs one group. A compiler may move parts of that loop out of its symbol, so
+/// groups that are left over go to the stretches of interpreter frames where no loop was recognised.
+std::vector<size_t> place_groups(std::span<void* const> native, size_t groups) {
+  std::vector<size_t> places(native.size() + 1);
+  std::vector<size_t> stretches_without_loop;
+  std::optional<size_t> first_interpreter_frame;
+  NativeRole before = NativeRole::kOther;
+  bool stretch_has_loop = false;
+  for (size_t i = 0; i < native.size(); before = role_of(native[i++])) {
+    const NativeRole role = role_of(native[i]);
+    if (role != NativeRole::kOther && before == NativeRole::kOther) {
+      stretches_without_loop.push_back(i);
+      stretch_has_loop = false;
+      if (!first_interpreter_frame) first_interpreter_frame = i;
+    }
+    if (role != NativeRole::kEvaluationLoop || groups == 0) continue;
+    if (!std::exchange(stretch_has_loop, true)) stretches_without_loop.pop_back();
+    ++places[i];
+    --groups;
+  }
+  for (size_t i = 0; i < stretches_without_loop.size() && groups > 0; ++i, --groups)
+    ++places[stretches_without_loop[i]];
+  places[first_interpreter_frame.value_or(native.size())] += groups;
+  return places;
 }
 
 }  // namespace
 
-CapturedStack::CapturedStack() : native_count_(unwind(native_)) {
+CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(capture_python_stack(python_)) {
+  // One call of the program's must have one stack, whichever way it took through the shim.
+  const auto in_shim = [](const void* address) { return address >= &shim_start && address < &shim_code_end; };
+  native_count_ =
+      static_cast<size_t>(std::remove_if(native_.data(), native_.data() + native_count_, in_shim) - native_.data());
   for (void* address : native()) hash_ = mix(hash_, Address::of(address).value);
+  for (const PythonFrame& frame : python()) hash_ = mix(hash_, frame.identity);
 }
 
 StackId StackTable::intern(const CapturedStack& stack) {
@@ -51,21 +84,40 @@ void StackTable::forget_unloaded() {
 
 std::vector<FrameId> StackTable::frames_of(const CapturedStack& stack, size_t most) {
   std::vector<FrameId> frames;
-  for (void* address : stack.native()) {
-    if (frames.size() == most) break;
-    if (const FrameId frame = native_frame(address); frame != FrameId{}) frames.push_back(frame);
+  const auto add = [&](FrameId frame) {
+    if (frame != FrameId{}) frames.push_back(frame);
+  };
+  auto python = stack.python().begin();
+  const auto groups =
+      std::count_if(python, stack.python().end(), [](const PythonFrame& frame) { return frame.ends_group; });
+  const std::vector<size_t> places = place_groups(stack.native(), static_cast<size_t>(groups));
+  for (size_t i = 0; i < stack.native().size() && frames.size() < most; ++i) {
+    for (size_t left = places[i]; left > 0; ++python) {
+      add(python_frame(*python));
+      if (python->ends_group) --left;
+    }
+    add(native_frame(stack.native()[i]));
   }
+  for (; python != stack.python().end() && frames.size() < most; ++python) add(python_frame(*python));
+  frames.resize(std::min(frames.size(), most));
   frames.shrink_to_fit();
   return frames;
 }
 
-/// The shim's own frames have no id.
+FrameId StackTable::python_frame(const PythonFrame& frame) {
+  constexpr size_t kMostPythonFrames = 16 << 10;
+  if (const auto known = python_frames_.find(frame.identity); known != python_frames_.end()) return known->second;
+  if (python_frames_.size() >= kMostPythonFrames) return {};
+  const std::optional<Source> source = describe(frame);
+  return python_frames_[frame.identity] =
+             source ? dictionary_.frames.add({.python = true, .sources = {*source}}) : FrameId{};
+}
+
 FrameId StackTable::native_frame(void* address) {
   const auto [entry, fresh] = frames_.try_emplace(address);
   if (!fresh) return entry->second;
   Frame frame{.offset = Address::of(address)};
   if (const auto object = LoadedObject::containing(address)) {
-    if (object->is_shim()) return {};
     ModuleId& module = modules_[object->base()];
     if (module == ModuleId{}) {
       module = dictionary_.modules.add(

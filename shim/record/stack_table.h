@@ -5,7 +5,7 @@
 #include <map>
 #include <span>
 
-#include "tracer/dictionary.h"
+#include "shim/record/python_stack.h"
 
 namespace hipsentry {
 
@@ -16,10 +16,13 @@ class CapturedStack {
 
   uint64_t hash() const { return hash_; }
   std::span<void* const> native() const { return {native_.data(), native_count_}; }
+  std::span<const PythonFrame> python() const { return {python_.data(), python_count_}; }
 
  private:
   std::array<void*, 160> native_;
   size_t native_count_;
+  std::array<PythonFrame, 64> python_;
+  size_t python_count_;
   uint64_t hash_ = 0;
 };
 
@@ -35,10 +38,12 @@ class StackTable {
   void forget_unloaded();
   std::vector<FrameId> frames_of(const CapturedStack& stack, size_t most);
   FrameId native_frame(void* address);
+  FrameId python_frame(const PythonFrame& frame);
 
   Dictionary& dictionary_;
   std::unordered_map<uint64_t, StackId> stacks_;
   std::unordered_map<void*, FrameId> frames_;
+  std::unordered_map<uint64_t, FrameId> python_frames_;
   std::unordered_map<uintptr_t, ModuleId> modules_;
   std::map<std::vector<FrameId>, StackId> short_stacks_;
   size_t stored_frames_ = 0;

@@ -166,6 +166,8 @@ TEST_CASE("under torchrun, one rank faults and the other is killed") {
     CHECK(report.errors() == Words{"use-after-free", "gpu-fault"});
     CHECK(report.only("use-after-free").at("rank") == 1);
     CHECK(report.only("gpu-fault").at("block").at("size") == 3 << 20);
+    CHECK_THAT(outcome.err, contains("train.py:"));
+    CHECK_THAT(source_line(report.only("use-after-free").at("stacks").at("free")), contains("@free"));
     CHECK(report.process(0).at("rank") == 1);
     CHECK(report.process(1).at("rank") == 0);
     CHECK(report.process(1).at("ending") == "the trace ends inside hipDeviceSynchronize");

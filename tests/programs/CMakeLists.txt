@@ -41,10 +41,13 @@ add_custom_command(OUTPUT ${code_object} DEPENDS kernels.hip kernels.h VERBATIM 
 add_custom_target(code_object ALL DEPENDS ${code_object})
 
 add_hip_target(scenarios EXECUTABLE
-  entry_points.hip faults.hip hosts.hip kernels.hip lifetimes.hip main.hip policies.hip streams.hip virtual_memory.hip)
+  entry_points.hip faults.hip hosts.hip kernels.hip lifetimes.hip main.hip policies.hip streams.hip
+  tensors.hip virtual_memory.hip)
 add_hip_target(framework MODULE framework.hip)
 add_hip_target(allocator_plugin MODULE allocator_plugin.hip)
 add_hip_target(stale_cache EXECUTABLE stale_cache.hip)
+
+add_library(stand_ins SHARED stand_ins.cpp)
 
 add_executable(late_loader late_loader.cpp)
 target_compile_options(late_loader PRIVATE -g)

@@ -119,7 +119,8 @@ SCENARIO(failed_call) {
 
 SCENARIO(leak) {
   std::array<char*, 3> blocks{};
-  for (volatile size_t i = 0; i < 3; i = i + 1) CHECK(hipMalloc(&blocks[i], kMiB));  // @alloc
+#pragma nounroll
+  for (char*& block : blocks) CHECK(hipMalloc(&block, kMiB));  // @alloc
   for (char* block : blocks) {
     if (!buggy) CHECK(hipFree(block));
   }

@@ -133,7 +133,8 @@ SCENARIO(runs_out_of_memory) {
   std::array<char*, 3> weights{};
   char* activations = nullptr;
   char* pooled = nullptr;
-  for (volatile size_t i = 0; i < 3; i = i + 1) CHECK(hipMalloc(&weights[i], 100 * kMiB));  // @alloc
+#pragma nounroll
+  for (char*& block : weights) CHECK(hipMalloc(&block, 100 * kMiB));  // @alloc
   CHECK(hipMalloc(&activations, 50 * kMiB));
   hipStream_t stream = new_stream();
   CHECK(hipMallocAsync(reinterpret_cast<void**>(&pooled), 20 * kMiB, stream));
@@ -240,7 +241,7 @@ SCENARIO(stalls) {
     releaser.join();
     CHECK(hipStreamSynchronize(stream));
   };
-  CHECK(hipMemset(block, 1, 16 * kMiB));
+  CHECK(hipMemsetAsync(block, 1, 16 * kMiB, stream));
   measure("fill with zero", [&] { return hipMemsetAsync(block + 1, 0, 16 * kMiB - 2, stream); });
   EXPECT(byte_at(block) == 1 && byte_at(block + 1) == 0 && byte_at(block + 16 * kMiB - 2) == 0 &&
          byte_at(block + 16 * kMiB - 1) == 1);

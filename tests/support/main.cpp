@@ -4,7 +4,8 @@
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"
 
-int main(int argc, char** argv) {
+// Weak, since the benchmarks use the test bed with a main of their own.
+[[gnu::weak]] int main(int argc, char** argv) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);  // Many of the programs abort on purpose.
   const int failures = Catch::Session().run(argc, argv);

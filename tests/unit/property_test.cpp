@@ -264,7 +264,12 @@ TEST_CASE("a replay from any checkpoint ends in the live run's state") {
     Replay replay(trace);
     replay.run({});
     CHECK(replay.problems.empty());
-    CHECK(state_of(replay.checker) == state_of(story.checker));
+    const auto replayed = state_of(replay.checker);
+    const auto live = state_of(story.checker);
+    Words differences;
+    std::set_symmetric_difference(replayed.begin(), replayed.end(), live.begin(), live.end(),
+                                  std::back_inserter(differences));
+    REQUIRE(differences == Words{});
   }
 }
 

@@ -46,7 +46,7 @@ class WorkCheck {
       saw_host |= !block->in_device_memory();
       if (operand.range().end() > block->range.end()) report_overrun(operand, *block);
       use(*block);
-      check_tensor();
+      check_tensor(*block);
     } else if (model_.vmm.reservation_at(address_) != nullptr) {
       check_mappings(operand);
     } else if (FreedBlock* freed = find_freed()) {
@@ -64,13 +64,13 @@ class WorkCheck {
     if (Block* block = model_.blocks.live_at(address_)) {
       if (!is_guess()) check_device(*block);
       use(*block);
-      check_tensor();
+      check_tensor(*block);
     } else if (Block* mapping = model_.mappings.live_at(address_)) {
       // A kernel may only read, so any access will do. And this may be the end of the mapping before.
       if (!is_guess() && !allows(*mapping, Mapping::bit(stream_.device)) && !ends_live_memory())
         report_no_access(*mapping);
       use(*mapping);
-      check_tensor();
+      check_tensor(*mapping);
     } else if (const Reservation* reservation = model_.vmm.reservation_at(address_)) {
       // A sparse array is named by its base, which need never have been mapped.
       FreedBlock* unmapped = model_.mappings.freed_at(address_);
@@ -109,13 +109,15 @@ class WorkCheck {
   }
 
   /// A graph replays over tensors that its allocator has freed but keeps for it, so those are not checked.
-  void check_tensor() {
+  /// torch.compile also makes a graph's results into tensors again without telling the allocator.
+  void check_tensor(const Block& segment) {
     if (node_ != nullptr || model_.tensors.empty()) return;
     if (Block* tensor = model_.tensors.live_at(address_)) return note_use(*tensor, is_guess());
     FreedBlock* freed = model_.tensors.freed_at(address_);
     if (freed == nullptr) return;
     const Block* neighbour = model_.tensors.live_at(address_ - 1);
-    report_freed(*freed, is_guess() || (neighbour != nullptr && has_argument_in(neighbour->range)));
+    report_freed(*freed,
+                 is_guess() || segment.graph_pool || (neighbour != nullptr && has_argument_in(neighbour->range)));
   }
 
   void check_mappings(const Operand& operand) {
@@ -129,7 +131,7 @@ class WorkCheck {
       use(*mapping);
       next = operand.strided ? std::max(mapping->range.end(), end - 1) : mapping->range.end();
     }
-    check_tensor();
+    check_tensor(*model_.mappings.live_at(address_));
   }
 
   bool allows(const Block& mapping, uint64_t devices) const {
@@ -167,7 +169,7 @@ class WorkCheck {
       if (!suspect || earlier.suspect || is_done(earlier)) earlier = use;
       return;
     }
-    if (block.uses.size() == block.uses.capacity() && block.uses.size() >= 4) std::erase_if(block.uses, is_done);
+    if (block.uses.size() >= 4) std::erase_if(block.uses, is_done);
     block.uses.push_back(use);
   }
 

@@ -194,6 +194,10 @@ void apply(const Context& context, const TensorAlloc& alloc) {
       (model.blocks.live_at(alloc.address) == nullptr && model.mappings.live_at(alloc.address) == nullptr)) {
     return;
   }
+  if (!model.graphs.captures.empty()) {
+    for (BlockTable* segments : {&model.blocks, &model.mappings})
+      segments->each_live_in(range, [](Block& segment) { segment.graph_pool = true; });
+  }
   model.tensors.each_live_in(range, [&](const Block& stale) { model.tensors.take(stale); });
   model.tensors.add(new_block(context, range, MemoryKind::kTensor));
 }

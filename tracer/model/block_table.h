@@ -30,11 +30,12 @@ struct Block {
   uint8_t runtime = 0;
   MemoryKind kind = MemoryKind::kDevice;
   bool redirected = false;
-  bool backed = false;   ///< The driver allocation behind it was seen, so its release will be seen too.
-  bool dropped = false;  ///< That allocation was released while the block was live.
+  bool backed = false;      ///< The driver allocation behind it was seen, so its release will be seen too.
+  bool dropped = false;     ///< That allocation was released while the block was live.
+  bool graph_pool = false;  ///< A tensor was cut from it during a capture.
 
   bool in_device_memory() const { return (kind == MemoryKind::kDevice || kind == MemoryKind::kPool) && !redirected; }
-  HIPSENTRY_FIELDS(range, alloc, stream, uses, device, runtime, kind, redirected, backed, dropped)
+  HIPSENTRY_FIELDS(range, alloc, stream, uses, device, runtime, kind, redirected, backed, dropped, graph_pool)
 };
 
 struct FreedBlock {

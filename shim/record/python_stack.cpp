@@ -1,0 +1,193 @@
+#include "shim/record/python_stack.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "shim/interpose/loaded_object.h"
+#include "tracer/text.h"
+
+namespace hipsentry {
+namespace {
+
+/// Where a release build for x86-64 keeps things. Zero marks what a version does not have.
+struct PythonLayout {
+  std::string_view version;
+  bool free_threaded;
+  // In the thread's state. Python 3.11 and 3.12 have one more pointer to follow.
+  uint16_t top, top_in_cframe;
+  bool has_cframe;
+  // In a frame.
+  uint16_t previous, code, instruction, owner, is_entry;
+  // In a code object.
+  uint16_t bytecode, first_line, filename, name;
+  // In any object, and in a string.
+  uint16_t type, length, state, ascii_data, other_data, kind_shift;
+};
+
+// clang-format off
+constexpr std::array<PythonLayout, 7> kPythonLayouts = {{
+    {"3.9.",  false, 24, 0, false, 24, 32, 104,  0,  0,   0, 40, 104, 112,  8, 16, 32, 48, 72, 2},
+    {"3.10.", false, 24, 0, false, 24, 32,  96,  0,  0,   0, 40, 104, 112,  8, 16, 32, 48, 72, 2},
+    {"3.11.", false, 56, 8, true,  48, 32,  56,  0, 68, 184, 72, 112, 120,  8, 16, 32, 48, 72, 2},
+    {"3.12.", false, 56, 0, true,   8,  0,   0, 70,  0,   0, 68, 112, 120,  8, 16, 32, 40, 56, 2},
+    {"3.13.", false, 72, 0, false,  8,  0,   0, 70,  0,   0, 68, 112, 120,  8, 16, 32, 40, 56, 2},
+    {"3.14.", false, 72, 0, false,  8,  0,   0, 74,  0,   0, 68, 112, 120,  8, 16, 32, 40, 56, 2},
+    {"3.14.", true,  72, 0, false,  8,  0,   0, 78,  0,   0, 84, 128, 136, 24, 32, 48, 56, 72, 8},
+}};
+// clang-format on
+
+template <class T = const char*>
+T member(const char* object, size_t offset) {
+  T value;
+  std::memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+struct Interpreter {
+  PythonLayout layout;
+  LoadedObject library;
+  const char* (*this_thread_state)() = nullptr;
+  int (*is_finalizing)() = nullptr;
+  int (*line_at)(const char* code, int offset) = nullptr;
+  int (*offset_of)(const char* frame) = nullptr;
+  const void* code_type = nullptr;
+
+  template <class Function>
+  bool find(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(library.symbol(name));
+    return function != nullptr;
+  }
+
+  bool find_functions() {
+    return find(this_thread_state, "PyGILState_GetThisThreadState") && find(line_at, "PyCode_Addr2Line") &&
+           find(code_type, "PyCode_Type") &&
+           (find(is_finalizing, "Py_IsFinalizing") || find(is_finalizing, "_Py_IsFinalizing")) &&
+           (layout.instruction != 0 || find(offset_of, "PyUnstable_InterpreterFrame_GetLasti"));
+  }
+
+  int offset_in(const char* frame, const char* code) const {
+    if (offset_of != nullptr) return offset_of(frame);
+    if (layout.bytecode != 0) return static_cast<int>(member(frame, layout.instruction) - (code + layout.bytecode));
+    return member<int>(frame, layout.instruction) * (layout.version == "3.10." ? 2 : 1);
+  }
+
+  /// A string's characters, each of `width` bytes. Empty unless they follow the object, as those of names do.
+  std::string_view characters(const char* string, size_t& width) const {
+    const uint32_t state = member<uint32_t>(string, layout.state) >> layout.kind_shift;
+    const bool compact = (state & 8) != 0;
+    const bool ascii = (state & 16) != 0;
+    width = state & 7;
+    if (!compact || (width != 1 && width != 2 && width != 4)) return {};
+    return {string + (ascii ? layout.ascii_data : layout.other_data), member<size_t>(string, layout.length) * width};
+  }
+
+  std::string text_of(const char* string) const {
+    constexpr size_t kLongest = 1024;
+    size_t width = 0;
+    const std::string_view raw = characters(string, width);
+    std::string text;
+    for (size_t at = 0; at < raw.size() && text.size() < kLongest; at += width) {
+      char32_t character = 0;
+      std::memcpy(&character, &raw[at], width);
+      append_utf8(text, character);
+    }
+    return text;
+  }
+
+  uint64_t identity_of(const char* code, int offset) const {
+    size_t width = 0;
+    const std::string_view file = characters(member(code, layout.filename), width);
+    uint64_t ending = 0;
+    if (file.size() >= 2 * sizeof ending)
+      ending = member<uint64_t>(file.data(), file.size() - 16) + 31 * member<uint64_t>(file.data(), file.size() - 8);
+    // Code from exec() has no file to tell its versions apart, so it pays for the line itself.
+    if (file.size() < 2 * sizeof ending || file.starts_with('<')) {
+      ending = std::hash<std::string_view>{}(file) +
+               std::hash<std::string_view>{}(characters(member(code, layout.name), width)) +
+               static_cast<uint64_t>(line_at(code, offset));
+    }
+    const uint64_t place = uint64_t{member<uint32_t>(code, layout.first_line)} << 32 | static_cast<uint32_t>(offset);
+    return mix(mix(Address::of(code).value, place),
+               mix(Address::of(member(code, layout.name)).value, ending + file.size()));
+  }
+};
+
+std::atomic<const Interpreter*> interpreter = nullptr;
+
+}  // namespace
+
+std::optional<std::string> find_python() {
+  for (const LoadedObject& library : interpreter == nullptr ? LoadedObject::all() : std::vector<LoadedObject>{}) {
+    const auto version_of = reinterpret_cast<const char* (*)()>(library.symbol("Py_GetVersion"));
+    if (version_of == nullptr) continue;
+    const std::string_view version = version_of();
+    const std::string_view number = version.substr(0, version.find(' '));
+    const bool free_threaded = version.find("free-threading") != std::string_view::npos;
+    // Layouts still change in alpha and beta releases. Before 3.13 they also differ in builds that trace references.
+    const bool traces_references =
+        library.symbol("_Py_ForgetReference") != nullptr && library.symbol("Py_IsFinalizing") == nullptr;
+    const bool settled = number.find_first_of("ab") == std::string_view::npos && !traces_references;
+    for (const PythonLayout& layout : kPythonLayouts) {
+      Interpreter found{layout, library};
+      if (!settled || !version.starts_with(layout.version) || layout.free_threaded != free_threaded ||
+          !found.find_functions())
+        continue;
+      // It must stay loaded now.
+      if (!library.name().empty() && dlopen(library.name().data(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr)
+        break;
+      interpreter = new Interpreter(found);
+      return std::nullopt;
+    }
+    return fmt::format("this Python ({}{}) is not one that hipsentry can read, so stacks have no Python lines", number,
+                       free_threaded ? ", free-threaded" : "");
+  }
+  return std::nullopt;
+}
+
+size_t capture_python_stack(std::span<PythonFrame> frames) {
+  constexpr int kOwnedByInterpreter = 3;
+  constexpr uintptr_t kTagBits = 3;
+  const Interpreter* python = interpreter.load(std::memory_order_acquire);
+  // At shutdown, the main thread frees the other threads' frames.
+  const char* state = python != nullptr && python->is_finalizing() == 0 ? python->this_thread_state() : nullptr;
+  if (state == nullptr) return 0;
+  const PythonLayout& layout = python->layout;
+  const char* frame = member(state, layout.top);
+  if (layout.has_cframe && frame != nullptr) frame = member(frame, layout.top_in_cframe);
+
+  size_t count = 0;
+  for (; frame != nullptr && count < frames.size(); frame = member(frame, layout.previous)) {
+    if (layout.owner != 0 && frame[layout.owner] >= kOwnedByInterpreter) {
+      if (count > 0) frames[count - 1].ends_group = true;
+      continue;
+    }
+    const auto* code = reinterpret_cast<const char*>(member<uintptr_t>(frame, layout.code) & ~kTagBits);
+    if (code == nullptr || member<const void*>(code, layout.type) != python->code_type) continue;
+    const int offset = python->offset_in(frame, code);
+    const bool ends_group = layout.is_entry != 0 ? frame[layout.is_entry] != 0 : layout.owner == 0;
+    frames[count++] = {code, offset, ends_group, python->identity_of(code, offset)};
+  }
+  return count;
+}
+
+std::optional<Source> describe(const PythonFrame& frame) {
+  const Interpreter& python = *interpreter;
+  const int line = python.line_at(frame.code, frame.offset);
+  Source source{python.text_of(member(frame.code, python.layout.name)),
+                python.text_of(member(frame.code, python.layout.filename)), static_cast<uint32_t>(std::max(line, 0))};
+  // From 3.13, a call of a class runs under a trampoline, which is named after __init__ in place of a file too.
+  if (line <= 0 && source.file == source.function) return std::nullopt;
+  return source;
+}
+
+NativeRole role_of(const void* return_address) {
+  const Interpreter* python = interpreter;
+  if (python == nullptr || !python->library.contains(return_address)) return NativeRole::kOther;
+  static const Range loop = python->library.extent_of("_PyEval_EvalFrameDefault");
+  return loop.contains(Address::of(return_address)) ? NativeRole::kEvaluationLoop : NativeRole::kInterpreter;
+}
+
+}  // namespace hipsentry

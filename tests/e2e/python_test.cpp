@@ -1,0 +1,85 @@
+// What a PyTorch user sees: tensors, and Python lines.
+#include "tests/support/bed.h"
+#include "tracer/format/trace_reader.h"
+#include "tracer/report/places.h"
+
+namespace hipsentry::test {
+namespace {
+
+const std::string kStandIns = kPrograms + "libstand_ins.so";
+
+TEST_CASE("tensors are seen through libc10 and through the header") {
+  const bool have_c10 = have(!std::string(LIBC10).empty(), "PyTorch's libc10");
+  for (const std::string& runtime : runtimes()) {
+    for (const Environment& way : {Environment{}, have_c10 ? Environment{{"LIBC10", LIBC10}} : Environment{}}) {
+      Environment gpu = on_software_gpu(runtime) + way;
+      gpu["LD_PRELOAD"] += " " + kStandIns;
+      CHECK(execute(Folder(), scenario(runtime, "dead_tensor"), gpu).code == 0);
+      const Checked bug(scenario(runtime, "dead_tensor"), gpu);
+      const Json finding = bug.report.only("use-after-free");
+      for (const std::string mark : {"use", "free", "alloc"})
+        CHECK_THAT(source_line(finding.at("stacks").at(mark)), contains("@" + mark));
+      CHECK(finding.at("block").at("size") == 512);
+      CHECK(finding.at("segment").at("size") == 2 << 20);
+      CHECK(related(finding, "label").at(0).at("text") == "layer 3");
+      CHECK_THAT(text_of(bug.report.json.at("coverage")), contains("Tensors were visible"));
+      CHECK(Checked(scenario(runtime, "dead_tensor", true), gpu).report.verdict() == "clean");
+
+      CHECK(Checked(scenario(runtime, "graph_over_private_pool", true), gpu).report.verdict() == "clean");
+      const Json released = Checked(scenario(runtime, "graph_over_private_pool"), gpu, {"--on-error", "block"})
+                                .report.only("use-after-free");
+      CHECK_THAT(text_of(related(released, "earlier-owner").at(0).at("text")), contains("512 byte tensor"));
+      const Json fault = Checked(scenario(runtime, "fault_in_tensor"), gpu).report.only("gpu-fault");
+      CHECK(fault.at("block").at("size") == 2 << 20);
+      CHECK_THAT(source_line(related(fault, "tensor").at(0).at("stack")), contains("@alloc"));
+    }
+  }
+}
+
+TEST_CASE("Python stacks are those of sys._getframe") {
+  for (const std::string version : {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"}) {
+    const std::string python = CONDA_DIR "/python-" + version + "/bin/python";
+    if (!have(std::filesystem::exists(python), "conda-forge's Python " + version)) continue;
+    INFO("Python " << version);
+    const Checked run({python, SOURCE_DIR "/tests/programs/python_frames.py", runtime_library("system")},
+                      on_software_gpu("system"));
+    REQUIRE(run.outcome.code == 0);
+    CHECK(run.report.process().at("notices").empty());
+
+    std::vector<std::string> problems;
+    Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
+    std::map<uint32_t, Json> recorded;
+    Words first_stack;
+    replay.run({.observe = [&](const Record& record) {
+      const auto* fill = std::get_if<Fill>(&record.event);
+      for (const Place& place :
+           fill != nullptr ? places_of(replay.dictionary, record.site.stack) : std::vector<Place>{}) {
+        if (place.python)
+          recorded[fill->value].push_back({place.source.function, place.source.file, place.source.line});
+        if (fill->value == 1 && (place.python || place.module.find("libc.so") != std::string::npos))
+          first_stack.push_back(place.python ? place.source.function : "libc");
+      }
+    }});
+    const Words lines = lines_of(run.outcome.out);
+    CHECK(lines.size() == 2 + 4 * 84);
+    Words wrong;
+    for (const std::string& line : lines) {
+      const Json expected = Json::parse(line);
+      if (recorded[expected[0]] != expected[1]) wrong.push_back(line + " came out as " + recorded[expected[0]].dump());
+    }
+    wrong.resize(std::min<size_t>(wrong.size(), 2));
+    CHECK(wrong == Words{});
+    // The C library's qsort stands between the Python that called it and the Python that it called.
+    first_stack.erase(std::unique(first_stack.begin(), first_stack.end()), first_stack.end());
+    CHECK(first_stack == Words{"call", "<lambda>", "libc", "through_native_code", "<module>", "libc"});
+  }
+}
+
+TEST_CASE("an unknown Python gets a note") {
+  const Checked run(scenario("system", "double_free"), on_any_gpu("system") + Environment{{"LD_PRELOAD", kStandIns}});
+  CHECK_THAT(text_of(run.report.process().at("notices")), contains("this Python (3.99.0) is not one"));
+  CHECK(run.report.errors() == Words{"double-free"});
+}
+
+}  // namespace
+}  // namespace hipsentry::test

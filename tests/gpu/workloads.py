@@ -1,0 +1,176 @@
+"""The PyTorch programs of the GPU suite. `workloads.py NAME [ARGUMENT]` runs one."""
+
+import json
+import os
+import statistics
+import sys
+import time
+
+import torch
+import triton
+import triton.language as tl
+from torch import nn
+
+
+def train(model, loss_of, steps=4):
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    for _ in range(steps):
+        step(optimizer, loss_of)
+    torch.cuda.synchronize()
+
+
+def step(optimizer, loss_of):
+    with torch.autocast("cuda", dtype=torch.bfloat16):
+        loss = loss_of()
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def gpt2_model(layers):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    with torch.device("cuda"):
+        model = GPT2LMHeadModel(GPT2Config(n_layer=layers, n_embd=1024, n_head=16))
+        tokens = torch.randint(0, 50257, (2, 1024))
+    return model, lambda: model(tokens, labels=tokens).loss
+
+
+def small_model():
+    return nn.Sequential(nn.Linear(512, 2048), nn.GELU(), nn.LayerNorm(2048), nn.Linear(2048, 512)).cuda()
+
+
+# --- Correct programs
+
+
+def gpt2():
+    torch.distributed.init_process_group("nccl")
+    model, _ = gpt2_model(6)
+    model = nn.parallel.DistributedDataParallel(model)
+    tokens = torch.randint(0, 50257, (2, 1024), device="cuda")
+    train(model, lambda: model(tokens, labels=tokens).loss)
+    torch.distributed.destroy_process_group()
+
+
+def lstm():
+    model = nn.LSTM(128, 512, num_layers=2, dropout=0.1).cuda()
+    train(model, lambda: model(torch.randn(100, 32, 128, device="cuda"))[0].float().square().mean())
+
+
+def dcgan():
+    def layers(convolution, widths, activation):
+        return [layer for a, b in zip(widths, widths[1:]) for layer in (convolution(a, b, 4, 2, 1), nn.BatchNorm2d(b), activation())]
+
+    generator = nn.Sequential(*layers(nn.ConvTranspose2d, [100, 256, 128, 64, 3], nn.ReLU)).cuda()
+    critic = nn.Sequential(*layers(nn.Conv2d, [3, 64, 128, 256], nn.LeakyReLU), nn.Conv2d(256, 1, 8)).cuda()
+    torch.backends.cudnn.benchmark = True
+
+    def loss():
+        real, noise = torch.randn(32, 3, 64, 64, device="cuda"), torch.randn(32, 100, 4, 4, device="cuda")
+        return nn.functional.softplus(critic(generator(noise))).mean() + nn.functional.softplus(-critic(real)).mean()
+
+    train(nn.ModuleList([generator, critic]), loss)
+
+
+def compiled():
+    for mode in ("default", "reduce-overhead"):
+        model = torch.compile(small_model(), mode=mode)
+        train(model, lambda: model(torch.randn(64, 512, device="cuda")).square().mean(), steps=6)
+
+
+def graphs():
+    model = torch.cuda.make_graphed_callables(small_model(), (torch.randn(64, 512, device="cuda"),))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(5):
+        model(torch.randn(64, 512, device="cuda")).square().mean().backward()
+        optimizer.step()
+        torch.cuda.empty_cache()
+    torch.cuda.synchronize()
+
+
+def expandable():
+    model = small_model()
+    for rows in (4096, 64, 32768, 128, 16384):
+        train(model, lambda: model(torch.randn(rows, 512, device="cuda")).square().mean(), steps=2)
+        torch.cuda.empty_cache()
+
+
+def dataloader():
+    model = small_model()
+    data = torch.utils.data.TensorDataset(torch.randn(2048, 512))
+    for (batch,) in torch.utils.data.DataLoader(data, batch_size=64, num_workers=3, pin_memory=True):
+        train(model, lambda: model(batch.cuda(non_blocking=True)).square().mean(), steps=1)
+
+
+# --- Planted bugs. With the argument "fixed", the tensor stays alive.
+
+
+@triton.jit
+def double(pointer, COUNT: tl.constexpr):
+    offsets = tl.arange(0, COUNT)
+    tl.store(pointer + offsets, tl.load(pointer + offsets) * 2)
+
+
+class Borrowed:
+    """A tensor's address, without the tensor."""
+
+    dtype = torch.float32
+
+    def __init__(self, tensor):
+        self.address = tensor.data_ptr()
+        self.__cuda_array_interface__ = tensor.__cuda_array_interface__
+
+    def data_ptr(self):
+        return self.address
+
+
+def triton_on_dead_tensor(fixed=None):
+    owners = [torch.ones(1024, device="cuda")]  # @alloc
+    borrowed = Borrowed(owners[0])
+    if not fixed:
+        owners.clear()  # @free
+    double[(1,)](borrowed, 1024)  # @use
+    torch.cuda.synchronize()
+
+
+def view_of_freed_memory(fixed=None):
+    owners = [torch.ones(1024, device="cuda")]  # @alloc
+    view = torch.as_tensor(Borrowed(owners[0]), device="cuda")
+    if not fixed:
+        owners.clear()  # @free
+    view.mul_(2)  # @use
+    torch.cuda.synchronize()
+
+
+def graph_after_empty_cache(fixed=None):
+    result = torch.empty(8 << 20, device="cuda")
+    owners = [torch.ones(8 << 20, device="cuda")]  # @alloc
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        torch.mul(owners[0], 2, out=result)
+    if not fixed:
+        owners.clear()
+    torch.cuda.empty_cache()  # @free
+    graph.replay()  # @use
+    torch.cuda.synchronize()
+
+
+# --- The benchmark
+
+
+def timed(steps):
+    if os.environ.get("RECORD_MEMORY_HISTORY"):
+        torch.cuda.memory._record_memory_history()
+    model, loss_of = gpt2_model(24)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    times = []
+    for _ in range(2 + int(steps)):
+        start = time.perf_counter()
+        step(optimizer, loss_of)
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    print(json.dumps({"mean_ms": statistics.mean(times[2:]) * 1000, "median_ms": statistics.median(times[2:]) * 1000}))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,77 @@
+"""Makes HIP calls from awkward places, and prints each one's stack as sys._getframe has it.
+
+Each call is a fill of 0 bytes whose value is its number. ctypes releases the GIL for it.
+"""
+
+import atexit
+import ctypes
+import json
+import sys
+import threading
+
+hip = ctypes.CDLL(sys.argv[1])
+hip.hipMemsetD32.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t]
+numbers = iter(range(1, 1 << 30))
+lock = threading.Lock()
+
+
+def stack():
+    frames, frame = [], sys._getframe(1)
+    while frame:
+        frames.append([frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno])
+        frame = frame.f_back
+    return frames
+
+
+def call():
+    with lock:
+        number = next(numbers)
+    frames, _ = stack(), hip.hipMemsetD32(None, number, 0)
+    with lock:
+        print(json.dumps([number, frames]))
+
+
+def générateur():
+    for _ in range(3):
+        yield call()
+
+
+async def 协程():
+    call()
+
+
+class 𐐀Layer:
+    def __init__(self):
+        call()
+
+
+def through_native_code():
+    compare = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(lambda a, b: call() or 0)
+    ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, compare)
+
+
+def work():
+    list(générateur())
+    try:
+        协程().send(None)
+    except StopIteration:
+        pass
+    for round_ in range(40):
+        𐐀Layer()
+        # Code objects die here, and the next ones take their addresses.
+        exec(compile("\n" * (round_ % 5) + "call()", "<𐐀%d>" % (round_ % 3), "exec"))
+
+
+class DiesAtShutdown:
+    def __del__(self, fill=hip.hipMemsetD32):
+        fill(None, 0, 0)
+
+
+through_native_code()
+threads = [threading.Thread(target=work) for _ in range(4)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+atexit.register(call)
+last = DiesAtShutdown()
