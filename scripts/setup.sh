@@ -35,5 +35,6 @@ conda_environment() {
 
 configure() {
   install_packages "${build_packages[@]}" "${hip_packages[@]}"
-  cmake -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=ON -DHIPSENTRY_CONDA_DIR="$cache" "$@" >/dev/null
+  cmake -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=ON -DHIPSENTRY_CONDA_DIR="$cache" \
+    ${CI:+-DHIPSENTRY_WERROR=ON} >/dev/null
 }

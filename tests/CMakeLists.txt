@@ -40,7 +40,7 @@ target_compile_options(test_support PUBLIC -O0)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}" LIBC10="${LIBC10}"
   CONDA_DIR="${HIPSENTRY_CONDA_DIR}"
-  SYSTEM_HIP="${HIP_LIBRARY_system}" CONDA_HIP="${HIP_LIBRARY_conda}")
+  HIPCC="${HIPCC}" SYSTEM_HIP="${HIP_LIBRARY_system}" CONDA_HIP="${HIP_LIBRARY_conda}")
 
 include(Catch)
 function(add_tests name)
@@ -50,9 +50,9 @@ function(add_tests name)
 endfunction()
 
 add_tests(e2e_tests
-  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/policies_test.cpp e2e/python_test.cpp
+  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp e2e/offline_test.cpp e2e/policies_test.cpp e2e/python_test.cpp
   e2e/tool_test.cpp e2e/trace_test.cpp)
-add_tests(unit_tests unit/abi_test.cpp unit/checks_test.cpp unit/property_test.cpp unit/text_test.cpp)
+add_tests(unit_tests unit/abi_test.cpp unit/checks_test.cpp unit/inputs_test.cpp unit/property_test.cpp unit/text_test.cpp)
 target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
 target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)
 

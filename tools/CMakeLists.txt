@@ -1,7 +1,11 @@
 add_library(tools STATIC
   analysis/debug_info.cpp analysis/history.cpp analysis/inputs.cpp analysis/report.cpp analysis/run_record.cpp
   analysis/symbolizer.cpp analysis/verdict.cpp
-  commands/explain.cpp commands/report.cpp commands/run.cpp commands/symbolize.cpp
+  commands/convert.cpp commands/doctor.cpp commands/explain.cpp commands/report.cpp commands/run.cpp
+  commands/symbolize.cpp
+  export/charts.cpp export/html.cpp export/perfetto.cpp export/torch_snapshot.cpp
+  import/fault_lines.cpp import/importer.cpp import/log_text.cpp import/logged_process.cpp
+  script/calls.cpp script/execute.cpp script/script.cpp script/shrink.cpp script/source.cpp
   launch/preload.cpp launch/supervise.cpp
   render/report_json.cpp render/report_text.cpp
   files.cpp)

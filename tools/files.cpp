@@ -41,6 +41,13 @@ std::vector<fs::path> files_named(const fs::path& folder, std::string_view start
   return files;
 }
 
+fs::path temporary_folder() {
+  std::error_code ignored;
+  std::string name = fs::temp_directory_path(ignored) / "hipsentry-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw BadInput(fmt::format("cannot make {}: {}", name, std::strerror(errno)));
+  return name;
+}
+
 fs::path folder_of(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) return path;

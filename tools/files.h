@@ -14,6 +14,9 @@ void write_file(const std::filesystem::path& path, std::string_view content);
 std::vector<std::filesystem::path> files_named(const std::filesystem::path& folder, std::string_view start,
                                                std::string_view end);
 
+/// A new, private folder. Throws BadInput.
+std::filesystem::path temporary_folder();
+
 /// The path itself if it is a folder, and otherwise the folder that it is in.
 std::filesystem::path folder_of(const std::filesystem::path& path);
 

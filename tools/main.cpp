@@ -11,6 +11,8 @@
 namespace hipsentry {
 namespace {
 
+constexpr const char* kPathHelp = "A run's folder, a file of a trace, or a log; - is standard input.";
+
 class CommandLine {
  public:
   CommandLine() {
@@ -19,6 +21,8 @@ class CommandLine {
     add_run();
     add_reports();
     add_explain();
+    add_conversions();
+    add_doctor();
     add_symbolize();
   }
 
@@ -72,8 +76,13 @@ class CommandLine {
     replay->add_option("--until", report_.until, "Stop after the event with this sequence number.")
         ->type_name("SEQ")
         ->check(CLI::NonNegativeNumber);
+    CLI::Option* execute = replay->add_flag(
+        "--execute", report_.execute, "Also make the calls again on a HIP runtime, and say where results differ.");
+    replay->add_option("--runtime", report_.runtime, "The libamdhip64 to use, if not the installed one.")
+        ->type_name("FILE")
+        ->needs(execute);
     for (CLI::App* command : {report, replay}) {
-      command->add_option("PATH", report_.paths, "A run's folder, or a file of a trace.")->required();
+      command->add_option("PATH", report_.paths, kPathHelp)->required();
       command->add_option("--suppress", report_.suppress, "JSON file of findings to leave out.")->type_name("FILE");
       command->add_flag("--all-runs", report_.all_runs, "Include earlier runs that wrote to the same folder.");
       add_output_flags(command, report_.output);
@@ -83,9 +92,39 @@ class CommandLine {
   void add_explain() {
     CLI::App* command =
         add("explain", "Give the history of an address and its page.", [this] { return explain_command(explain_); });
-    command->add_option("PATH", explain_.path, "A run's folder, or a file of a trace.")->required();
+    command->add_option("PATH", explain_.path, kPathHelp)->required();
     command->add_option("ADDRESS", explain_.address, "In hex, as the fault message has it.")->required();
     add_output_flags(command, explain_.output);
+  }
+
+  void add_conversions() {
+    CLI::App* repro = add("repro", "Write the smallest HIP program that shows a finding.",
+                          [this] { return repro_command(convert_); });
+    CLI::App* importer =
+        add("import", "Make a trace from other tools' logs.", [this] { return import_command(convert_); });
+    CLI::App* exporter = add("export", "Write a run for a viewer.", [this] { return export_command(convert_); });
+    importer->add_option("LOG", convert_.paths, "The logs of one run; - is standard input.")->required();
+    importer->add_option("-o,--output", convert_.output, "Folder for the trace.")->type_name("DIR")->required();
+    repro->add_option("--finding", convert_.finding, "Which of the report's findings, counting from 1 (default 1).")
+        ->check(CLI::Range(1, 1000000));
+    exporter->add_option("--format", convert_.format, "Which viewer.")
+        ->check(CLI::IsMember({"perfetto", "torch-snapshot", "html"}))
+        ->required();
+    for (CLI::App* command : {repro, exporter}) {
+      command->add_option("PATH", convert_.paths, kPathHelp)->required();
+      command->add_option("-o,--output", convert_.output, "File to write; - is standard output.")
+          ->type_name("FILE")
+          ->required();
+      command->add_option("--rank", convert_.rank, "Take only this rank.");
+    }
+  }
+
+  void add_doctor() {
+    CLI::App* command = add("doctor", "Show this machine's GPU set-up, and what to change.",
+                            [this] { return doctor_command(doctor_); });
+    command->add_option("--system-root", doctor_.system_root, "Where to find /proc, /sys, /dev and the libraries.")
+        ->check(CLI::ExistingDirectory);
+    command->add_flag("--json", doctor_.json, "Print one JSON object instead of text.");
   }
 
   void add_symbolize() {
@@ -118,6 +157,8 @@ class CommandLine {
   RunArguments run_;
   ReportArguments report_;
   ExplainArguments explain_;
+  ConvertArguments convert_;
+  DoctorArguments doctor_;
   std::vector<std::string> paths_;
 };
 

@@ -380,7 +380,9 @@ struct Fault {
   std::string reason;
   bool read_only = false;
   std::vector<std::string> details;
-  HIPSENTRY_LINE("fault", address, reason, read_only, details)
+  bool no_address = false;
+  bool addendum = false;  ///< Another report of the fault before it.
+  HIPSENTRY_LINE("fault", address, reason, read_only, details, no_address, addendum)
 };
 
 // --- The process

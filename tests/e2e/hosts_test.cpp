@@ -11,12 +11,6 @@ const std::string kLoader = kPrograms + "late_loader";
 std::string plugin(const std::string& runtime) { return kPrograms + "allocator_plugin-" + runtime + ".so"; }
 std::string framework(const std::string& runtime) { return kPrograms + "framework-" + runtime + ".so"; }
 
-/// The older runtime must not load the system's libstdc++ and comgr first: the newer one needs its own.
-Environment with_two_runtimes() {
-  const std::string libraries = std::filesystem::path(runtime_library("conda")).parent_path();
-  return {{"LD_PRELOAD", kSoftGpu + " " + libraries + "/libstdc++.so.6 " + libraries + "/libamd_comgr.so.2"}};
-}
-
 TEST_CASE("return values and the last error are as without the shim") {
   for (const std::string& runtime : runtimes()) {
     const Words command = scenario(runtime, "return_values");

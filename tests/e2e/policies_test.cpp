@@ -146,9 +146,7 @@ TEST_CASE("an out-of-memory gets an account") {
 }
 
 TEST_CASE("incident 3: the runtime holds freed memory") {
-  if (!have(std::filesystem::canonical(runtime_library("system")).native().find(".so.5.2") != std::string::npos,
-            "HIP 5.2"))
-    return;
+  if (!have_hip_5_2()) return;
   const Words command = scenario("system", "reallocates_after_callback");
   const Environment gpu = on_software_gpu("system", "discrete:512");
   CHECK_THAT(execute(Folder(), command, gpu).err, contains("hipErrorOutOfMemory"));

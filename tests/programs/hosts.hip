@@ -234,4 +234,20 @@ SCENARIO(until_killed) {
   }
 }
 
+// One bad launch among a hundred thousand events that have nothing to do with it.
+SCENARIO(needle_in_haystack) {
+  hipStream_t stream = new_stream();
+  char* needle = new_block(3 * kMiB);
+  char* hay = new_block(kMiB);
+  for (int round = 0; round < 10000; ++round) {
+    char* block = round % 100 == 0 ? new_block(kMiB) : hay;
+    for (int step = 0; step < 9; ++step) touch<<<1, 1, 0, stream>>>(block + step);
+    CHECK(hipMemsetAsync(round < 7000 ? needle : block, 0, 16, stream));
+    if (round == 7000 && buggy) CHECK(hipFree(needle));
+    if (round == 9990) touch<<<1, 1, 0, stream>>>(needle + 0x8f000);
+    if (block != hay) CHECK(hipFree(block));
+  }
+  CHECK(hipDeviceSynchronize());
+}
+
 SCENARIO(nothing) {}

@@ -22,6 +22,17 @@ Environment on_any_gpu(const std::string& runtime) {
   return access("/dev/kfd", R_OK | W_OK) == 0 ? Environment{} : on_software_gpu(runtime);
 }
 
+Environment with_two_runtimes() {
+  // The system's libstdc++ and comgr must not be loaded first: the newer runtime needs its own.
+  const std::string libraries = std::filesystem::path(runtime_library("conda")).parent_path();
+  return {{"LD_PRELOAD", kSoftGpu + " " + libraries + "/libstdc++.so.6 " + libraries + "/libamd_comgr.so.2"}};
+}
+
+bool have_hip_5_2() {
+  return have(std::filesystem::canonical(runtime_library("system")).native().find(".so.5.2") != std::string::npos,
+              "HIP 5.2");
+}
+
 Environment preloaded(Environment environment) {
   environment["LD_PRELOAD"] = kShim + " " + environment["LD_PRELOAD"];
   environment.emplace("HIPSENTRY_OUTPUT", "trace");

@@ -18,12 +18,15 @@ Words runtimes();
 /// Just "conda", or nothing.
 Words modern_runtime();
 bool have_two_runtimes();
+bool have_hip_5_2();
 std::string runtime_library(const std::string& runtime);
 
 /// Puts the software GPU under a program, with devices such as "apu:512".
 Environment on_software_gpu(const std::string& runtime, const std::string& devices = "discrete:8192");
 /// The machine's AMD GPU if it has one, and otherwise the software GPU.
 Environment on_any_gpu(const std::string& runtime);
+/// The software GPU, for a program that loads conda-forge's runtime late, or beside the system's.
+Environment with_two_runtimes();
 /// With the shim preloaded by hand, writing to "trace".
 Environment preloaded(Environment environment);
 

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "tools/files.h"
+#include "tools/import/importer.h"
 #include "tools/progress.h"
 #include "tracer/options.h"
 #include "tracer/report/finding_text.h"
@@ -13,7 +14,29 @@ namespace hipsentry {
 
 namespace fs = std::filesystem;
 
-Inputs::Inputs(const std::vector<std::string>& paths, const Selection& selection) {
+std::vector<std::string> Inputs::with_logs_imported(const std::vector<std::string>& paths) {
+  std::vector<std::string> kept;
+  std::vector<std::string> logs;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    // A pipe can be read only once, so it is not looked into first.
+    const bool is_trace =
+        path != "-" && (fs::is_directory(path, ignored) || (fs::is_regular_file(path, ignored) && is_trace_file(path)));
+    (is_trace ? kept : logs).push_back(path);
+  }
+  if (logs.empty()) return kept;
+  imported_.reset(new std::string(temporary_folder()), [](const std::string* folder) {
+    std::error_code ignored;
+    fs::remove_all(*folder, ignored);
+    delete folder;
+  });
+  import_logs(logs, *imported_);
+  kept.push_back(*imported_);
+  return kept;
+}
+
+Inputs::Inputs(const std::vector<std::string>& given, const Selection& selection) {
+  const std::vector<std::string> paths = with_logs_imported(given);
   traces = find_traces(paths, problems);
   std::set<fs::path> folders;
   for (const std::string& path : paths) {

@@ -14,8 +14,8 @@ struct Selection {
 
 class Inputs {
  public:
-  /// Throws BadInput if the paths hold neither a trace nor the record of a run.
-  explicit Inputs(const std::vector<std::string>& paths, const Selection& selection = {});
+  /// Files that are not part of a trace are imported as logs. Throws BadInput if the paths hold nothing to read.
+  explicit Inputs(const std::vector<std::string>& given, const Selection& selection = {});
 
   /// A replay that has the symbols which the live run stored, and has not started.
   static std::unique_ptr<Replay> open(const Trace& trace);
@@ -30,7 +30,10 @@ class Inputs {
   Symbolizer symbolizer;
 
  private:
+  std::vector<std::string> with_logs_imported(const std::vector<std::string>& paths);
   void select(const Selection& selection);
+
+  std::shared_ptr<std::string> imported_;  ///< A temporary folder, removed with this object.
 };
 
 /// "rank 0", "pid 1234", or for an imported log without either, "log".

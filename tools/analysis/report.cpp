@@ -25,9 +25,7 @@ ProcessReport analyse(const Trace& trace, Symbolizer& symbolizer, const ReportOp
   ProcessReport process{.replay = std::make_unique<Replay>(trace)};
   Replay& replay = *process.replay;
   std::vector<Finding> stored = replay.read_stored_findings();
-  Inputs::run(replay, {.until = options.until.value_or(UINT64_MAX),
-                       .newest_checkpoint = !options.replay && !options.observer,
-                       .observe = options.observer ? options.observer(replay) : nullptr});
+  Inputs::run(replay, {.until = options.until.value_or(UINT64_MAX), .newest_checkpoint = !options.replay});
   const bool can_replay = options.replay && !trace.segments.empty();
   if (options.replay && !can_replay)
     replay.problems.push_back(fmt::format("{} has no events; these are its stored findings", trace.findings_path));
@@ -85,6 +83,16 @@ std::string ProcessReport::ending() const {
   return fmt::format("the {} ends without an exit{}{}", source, last.empty() ? "" : ", after ", last);
 }
 
+void Report::each_finding(const std::function<void(const ProcessReport&, const Finding&)>& visit) const {
+  for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote}) {
+    for (const ProcessReport& process : processes) {
+      for (const Finding& finding : process.findings) {
+        if (finding.severity() == severity) visit(process, finding);
+      }
+    }
+  }
+}
+
 bool Report::has_error() const {
   return std::any_of(processes.begin(), processes.end(),
                      [](const ProcessReport& process) { return process.first_error() != nullptr; });
@@ -139,6 +147,11 @@ Report make_report(Inputs& inputs, const ReportOptions& options) {
                    [](const ProcessReport& a, const ProcessReport& b) { return failure_order(a) < failure_order(b); });
   for (const std::string& path : inputs.symbolizer.rebuilt()) {
     report.remarks.push_back(fmt::format("{} has changed since the run, so its frames have no lines", path));
+  }
+  const auto from_log = [](const ProcessReport& process) { return !process.header().logs.empty(); };
+  if (std::any_of(report.processes.begin(), report.processes.end(), from_log)) {
+    report.remarks.emplace_back(
+        "a log shows only part of what happened. For stacks and kernel arguments, run: hipsentry run -- YOUR COMMAND");
   }
   report.judgement = judge_run(report, options.until.has_value());
   return report;

@@ -35,6 +35,8 @@ struct Report {
   std::vector<std::string> remarks;
   bool replayed = false;
 
+  /// Errors, then warnings, then notes; within each, in the order of the processes.
+  void each_finding(const std::function<void(const ProcessReport&, const Finding&)>& visit) const;
   bool has_error() const;
   int exit_code() const;
   /// What was checked and what was not, a sentence each.
@@ -45,8 +47,6 @@ struct ReportOptions {
   bool replay = false;  ///< Take the findings from the checker now, not from the live run.
   std::optional<uint64_t> until;
   std::vector<Suppression> suppressions;
-  /// Told of each process's replay before it starts. Returns what should see its records.
-  std::function<std::function<void(const Record&)>(Replay& replay)> observer;
 };
 
 Report make_report(Inputs& inputs, const ReportOptions& options);

@@ -33,6 +33,7 @@ struct ReportArguments {
   bool all_runs = false;
   std::optional<uint64_t> until;
   bool execute = false;
+  std::string runtime;
   OutputArguments output;
 };
 int report_command(const ReportArguments& arguments);
@@ -44,6 +45,23 @@ struct ExplainArguments {
   OutputArguments output;
 };
 int explain_command(const ExplainArguments& arguments);
+
+struct ConvertArguments {
+  std::vector<std::string> paths;
+  std::string output;
+  std::optional<int32_t> rank;
+  size_t finding = 1;
+  std::string format;
+};
+int import_command(const ConvertArguments& arguments);
+int repro_command(const ConvertArguments& arguments);
+int export_command(const ConvertArguments& arguments);
+
+struct DoctorArguments {
+  std::string system_root;
+  bool json = false;
+};
+int doctor_command(const DoctorArguments& arguments);
 
 /// Without paths, answers the shim's question on standard input.
 int symbolize_command(const std::vector<std::string>& paths);

@@ -4,6 +4,7 @@
 #include "tools/commands/commands.h"
 #include "tools/render/report_json.h"
 #include "tools/render/report_text.h"
+#include "tools/script/execute.h"
 #include "tracer/report/suppressions.h"
 
 namespace hipsentry {
@@ -14,8 +15,15 @@ int print_report(const ReportArguments& arguments, bool replay) {
   if (!arguments.suppress.empty()) options.suppressions = read_suppressions(arguments.suppress);
   Inputs inputs(arguments.paths, {.all_runs = arguments.all_runs});
   const Report report = make_report(inputs, options);
-  fmt::print("{}", arguments.output.json ? json_text(report_json(report), 2)
-                                         : report_text(report, {arguments.output.full_stacks}));
+  Json json = report_json(report);
+  std::string text = report_text(report, {arguments.output.full_stacks});
+  for (size_t i = 0; arguments.execute && i < report.processes.size(); ++i) {
+    const Execution execution =
+        execute_trace(report.processes[i], arguments.runtime, arguments.until.value_or(UINT64_MAX));
+    json["executions"].push_back(execution.json);
+    text += "\n" + execution.summary;
+  }
+  fmt::print("{}", arguments.output.json ? json_text(json, 2) : text);
   return report.exit_code();
 }
 

@@ -64,16 +64,14 @@ fs::path usable_folder(const fs::path& wanted, const RunRecord& record) {
     start_folder(wanted, record);
     return wanted;
   } catch (const BadInput& problem) {
-    std::error_code ignored;
-    std::string fallback = fs::temp_directory_path(ignored) / "hipsentry-XXXXXX";
-    if (mkdtemp(fallback.data()) == nullptr) return wanted;  // The shim will say that it cannot write.
-    complain(fmt::format("{}; writing to {} instead", problem.what(), fallback));
     try {
+      fs::path fallback = temporary_folder();
       start_folder(fallback, record);
-    } catch (const BadInput&) {
+      complain(fmt::format("{}; writing to {} instead", problem.what(), fallback.native()));
       return fallback;
+    } catch (const BadInput&) {
+      return wanted;  // The shim will say that it cannot write.
     }
-    return fallback;
   }
 }
 

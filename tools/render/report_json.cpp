@@ -103,13 +103,9 @@ Json stack_json(const Dictionary& dictionary, StackId stack) {
 
 Json report_json(const Report& report) {
   Json findings = Json::array();
-  for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote}) {
-    for (const ProcessReport& process : report.processes) {
-      for (const Finding& finding : process.findings) {
-        if (finding.severity() == severity) findings.push_back(finding_json(finding, process));
-      }
-    }
-  }
+  report.each_finding([&](const ProcessReport& process, const Finding& finding) {
+    findings.push_back(finding_json(finding, process));
+  });
   Json processes = Json::array();
   for (const ProcessReport& process : report.processes) processes.push_back(process_json(process));
   return {{"verdict", name_of(report.judgement.verdict)},

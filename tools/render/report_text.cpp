@@ -21,26 +21,18 @@ std::string findings_text(const Report& report, TextStyle style) {
     std::vector<std::string> also_in;
   };
   std::vector<Entry> entries;
-  std::map<std::string, size_t> by_place;
-  for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote}) {
-    for (const ProcessReport& process : report.processes) {
-      std::map<std::string, size_t> own;
-      for (const Finding& finding : process.findings) {
-        if (finding.severity() != severity) continue;
-        std::string place = fmt::format("{} {}", name_of(finding.kind), finding.site.api.text());
-        for (const StackId stack : {finding.use, finding.free, finding.alloc})
-          place += stack_text(process.dictionary(), stack, 0, {true});
-        if (const auto same = by_place.find(place); same != by_place.end() && finding.kind != Kind::kGpuFault) {
-          auto& others = entries[same->second].also_in;
-          if (others.empty() || others.back() != process.name()) others.push_back(process.name());
-        } else {
-          own.emplace(place, entries.size());
-          entries.push_back({finding_text(finding, process.dictionary(), process.name(), style)});
-        }
-      }
-      by_place.merge(own);
+  std::map<std::string, std::pair<const ProcessReport*, size_t>> by_place;
+  report.each_finding([&](const ProcessReport& process, const Finding& finding) {
+    std::string place = fmt::format("{} {}", name_of(finding.kind), finding.site.api.text());
+    for (const StackId stack : {finding.use, finding.free, finding.alloc})
+      place += stack_text(process.dictionary(), stack, 0, {true});
+    const auto [first, index] = by_place.try_emplace(place, &process, entries.size()).first->second;
+    if (first == &process || finding.kind == Kind::kGpuFault) {
+      entries.push_back({finding_text(finding, process.dictionary(), process.name(), style)});
+    } else if (auto& others = entries[index].also_in; others.empty() || others.back() != process.name()) {
+      others.push_back(process.name());
     }
-  }
+  });
   std::string text;
   for (const Entry& entry : entries) {
     text += entry.text +

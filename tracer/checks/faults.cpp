@@ -246,17 +246,41 @@ class Attribution {
   Range page_;
 };
 
+void describe_fault(const Context& context, const Fault& fault, Finding& finding) {
+  finding.use = {};
+  if (!fault.no_address) {
+    finding.address = fault.address;
+    Attribution(context, fault, finding).explain();
+  }
+  const Summary& seen = context.model.summary;
+  if (fault.no_address || seen.api_calls + seen.driver_allocations == 0) {
+    finding.message = fault.no_address ? "the GPU faulted, at an address that is not given"
+                                       : "the GPU faulted at " + hex(fault.address);
+    finding.blame = Verdict::kUnknown;
+    finding.evidence = fault.no_address ? "without an address, nothing ties the fault to a block"
+                                        : "no allocation was seen, so nothing says what the address was";
+  }
+  // Only a fault from a log has a place, which is its line.
+  if (context.site.stack != StackId{}) finding.relate("reported", "in the log", context.site.stack);
+  relate_unfinished_work(finding, context.model, context.dictionary, nullptr);
+}
+
 }  // namespace
 
 void apply(const Context& context, const Fault& fault) {
-  Finding* finding = context.raise(Kind::kGpuFault, fault.address.page().value);
+  Finding* finding = fault.addendum ? context.findings.find(Kind::kGpuFault, fault.address.page().value)
+                                    : context.raise(Kind::kGpuFault, fault.address.page().value);
   if (finding == nullptr) return;
-  finding->address = fault.address;
-  finding->use = {};
-  Attribution(context, fault, *finding).explain();
-  relate_unfinished_work(*finding, context.model, context.dictionary, nullptr);
-  if (!fault.reason.empty()) finding->relate("reason", fault.reason);
-  for (const std::string& detail : fault.details) finding->relate("detail", detail);
+  if (!fault.addendum) describe_fault(context, fault, *finding);
+  const auto add_once = [&](const char* role, const std::string& text) {
+    constexpr size_t kMostFacts = 40;
+    const auto same = [&](const Related& fact) { return fact.text == text; };
+    if (!text.empty() && finding->related.size() < kMostFacts &&
+        std::none_of(finding->related.begin(), finding->related.end(), same))
+      finding->relate(role, text);
+  };
+  add_once("reason", fault.reason);
+  for (const std::string& detail : fault.details) add_once("detail", detail);
 }
 
 }  // namespace hipsentry

@@ -24,6 +24,11 @@ Finding* FindingLog::raise(Kind kind, uint64_t key, const Site& site) {
   return &findings_.back();
 }
 
+Finding* FindingLog::find(Kind kind, uint64_t key) {
+  const auto known = index_.find({kind, key});
+  return known != index_.end() ? &findings_[known->second] : nullptr;
+}
+
 void FindingLog::restore(Finding finding) {
   const auto [entry, fresh] = index_.try_emplace({finding.kind, finding.key}, findings_.size());
   if (!fresh) return;

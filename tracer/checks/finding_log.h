@@ -24,6 +24,7 @@ class FindingLog {
 
   const std::deque<Finding>& all() const { return findings_; }
   Finding& at(size_t index) { return findings_[index]; }
+  Finding* find(Kind kind, uint64_t key);
   void restore(Finding finding);
 
  private:

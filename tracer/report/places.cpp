@@ -24,6 +24,7 @@ std::string Place::short_function() const {
 }
 
 bool Place::is_plumbing() const {
+  if (module.empty() && !python && !source.file.empty()) return false;  // A line of a log.
   constexpr auto kLibraries =
       names("libc.so", "libc-", "ld-linux", "libpthread", "libstdc++", "libpython", "python", "libffi", "_ctypes",
             "libamdhip64", "libhsa-runtime", "libcuda", "libtorch", "libc10");

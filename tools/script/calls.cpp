@@ -1,0 +1,98 @@
+#include "tools/script/calls.h"
+
+#include "tools/analysis/inputs.h"
+
+namespace hipsentry {
+namespace {
+
+std::vector<Record> records_to_rebuild(Model& model) {
+  std::vector<Record> records;
+  const auto add = [&](const Site& site, int32_t device, Event event) {
+    records.push_back({site, {.tid = 1, .device = device}, std::move(event)});
+  };
+  const auto allocate = [&](const Block& block) {
+    const bool tensor = block.kind == MemoryKind::kTensor;
+    const MemoryKind kind = block.kind == MemoryKind::kPool ? MemoryKind::kDevice : block.kind;
+    add(block.alloc, block.device,
+        tensor ? Event(TensorAlloc{block.range.address, block.range.size})
+               : Alloc{block.range.address, block.range.size, kind});
+  };
+  for (const auto& [id, stream] : model.streams.all()) {
+    if (Streams::handle_of(id) == id) add({}, stream.device, StreamCreate{id, stream.nonblocking});
+  }
+  for (const auto& [address, reservation] : model.vmm.reservations)
+    add(reservation.site, 0, VmmReserve{address, reservation.range.size});
+  for (const auto& [id, physical] : model.vmm.physicals())
+    add(physical.create, physical.device, VmmCreate{physical.handle, physical.size, physical.device});
+  for (const auto& [address, block] : model.mappings.live()) {
+    const Mapping& rights = model.vmm.mappings[address];
+    const Physical* physical = model.vmm.physical(rights.physical);
+    const uint64_t device = Mapping::bit(block.device);
+    add(block.alloc, block.device,
+        VmmMap{address, block.range.size, physical != nullptr ? physical->handle : Handle{}});
+    if (rights.access.seq != 0) {
+      add(rights.access, block.device,
+          VmmAccess{address,
+                    block.range.size,
+                    {{block.device, (rights.readers & device) != 0, (rights.writers & device) != 0}}});
+    }
+  }
+  for (const BlockTable* table : {&model.blocks, &model.tensors}) {
+    for (const auto& [address, block] : table->live()) allocate(block);
+    for (const FreedBlock& freed : table->history()) {
+      if (table->unowned_parts(freed).empty()) continue;
+      allocate(freed.block);
+      add(freed.free, freed.block.device,
+          table == &model.tensors ? Event(TensorFree{freed.block.range.address}) : Free{freed.block.range.address});
+    }
+  }
+  std::stable_sort(records.begin(), records.end(),
+                   [](const Record& a, const Record& b) { return a.site.seq < b.site.seq; });
+  return records;
+}
+
+bool is_captured(const Record& record, Model& model) {
+  return !model.graphs.captures.empty() &&
+         std::visit(
+             [&](const auto& event) {
+               std::optional<Handle> handle;
+               if constexpr (requires { event.stream; }) handle = event.stream;
+               const Stream* stream = handle ? model.streams.find(Streams::id_of(record.caller, *handle)) : nullptr;
+               return stream != nullptr && stream->capture != 0;
+             },
+             record.event);
+}
+
+}  // namespace
+
+std::vector<TracedCall> read_calls(const Trace& trace, uint64_t until, const std::function<bool(Record&)>& keep) {
+  std::vector<TracedCall> calls;
+  const auto offer = [&](Record record) {
+    if (!keep(record)) return;
+    const auto error = std::visit(
+        [](const auto& event) -> std::optional<Error> {
+          if constexpr (requires { event.error; }) return event.error;
+          return std::nullopt;
+        },
+        record.event);
+    calls.push_back({std::move(record), error});
+  };
+  Replay start(trace);
+  start.run({.until = 0});
+  for (Record& record : records_to_rebuild(start.checker.model())) offer(std::move(record));
+
+  Replay replay(trace);
+  Inputs::run(replay, {.until = until, .observe = [&](const Record& record) {
+                         const auto* result = std::get_if<Return>(&record.event);
+                         if (result == nullptr && !is_captured(record, replay.checker.model())) offer(record);
+                         if (result == nullptr || !result->error) return;
+                         for (auto call = calls.rbegin(); call != calls.rend() && call->record.site.seq >= result->call;
+                              ++call) {
+                           if (call->record.site.seq == result->call) call->error = result->error;
+                           if (result->call == 0) break;
+                         }
+                       }});
+  return calls;
+}
+
+}  // namespace hipsentry
