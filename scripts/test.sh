@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-install_packages python3-torch python3-jsonschema jq zstd
+install_packages python3-torch python3-jsonschema jq zstd file dpkg-dev
 # Ubuntu has Chromium only as a snap; there, the one test that needs it skips.
 command -v chromium >/dev/null || grep -qs ID=ubuntu /etc/os-release || install_packages chromium
 conda_environment hip-6.3.3 hip-runtime-amd=6.3.3

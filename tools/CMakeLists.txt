@@ -17,3 +17,6 @@ target_link_options(hipsentry PRIVATE LINKER:--gc-sections)
 # The build tree has the installed layout, so that the tool and the shim find each other the same way in both.
 set_target_properties(hipsentry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS hipsentry RUNTIME DESTINATION bin)
+install(FILES hipsentry.1 DESTINATION share/man/man1)
+install(FILES completion.sh DESTINATION share/bash-completion/completions RENAME hipsentry)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/hipsentry)

@@ -21,15 +21,11 @@ std::string scaled(double value, std::string_view unit) {
 
 bool steers_terminal(std::string_view character) {
   if (character.size() == 1) return character[0] < ' ' || character[0] == '\x7f';
-  const auto between = [&](std::string_view low, std::string_view high) {
-    return character >= low && character <= high;
-  };
-  // C1 controls; line separators and direction embeddings; direction isolates.
-  return between("\xc2\x80", "\xc2\x9f") ||
-         between("\xe2\x80\xa8",
-                 "\xe2\x80"
-                 "\xae") ||                        // NOLINT(misc-misleading-bidirectional)
-         between("\xe2\x81\xa6", "\xe2\x81\xa9");  // NOLINT(misc-misleading-bidirectional)
+  uint32_t bytes = 0;
+  for (const char byte : character) bytes = bytes << 8 | static_cast<unsigned char>(byte);
+  const auto between = [&](uint32_t low, uint32_t high) { return bytes >= low && bytes <= high; };
+  // In UTF-8: C1 controls; line separators and direction embeddings; direction isolates.
+  return between(0xc280, 0xc29f) || between(0xe280a8, 0xe280ae) || between(0xe281a6, 0xe281a9);
 }
 
 }  // namespace

@@ -89,7 +89,7 @@ int Call::conclude(int status) {
   if (awaits_return_ || failed) {
     Return result{.call = seq_, .error = error_of(status)};
     if (refused_) result.error->cause = Cause::kRefused;
-    record(std::move(result));
+    record(result);
   }
   return status;
 }

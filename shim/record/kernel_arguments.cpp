@@ -21,7 +21,8 @@ bool could_be_pointer(uint64_t word) {
 
 void scan(const Parameter& parameter, uint32_t index, const char* bytes, std::vector<Argument>& arguments) {
   const size_t first = arguments.size();
-  for (size_t offset = -parameter.offset % kWordSize; offset + kWordSize <= parameter.size; offset += kWordSize) {
+  for (size_t offset = round_up(parameter.offset, kWordSize) - parameter.offset; offset + kWordSize <= parameter.size;
+       offset += kWordSize) {
     uint64_t word = 0;
     std::memcpy(&word, bytes + offset, kWordSize);
     if (parameter.pointer && word != 0) arguments.push_back({index, {word}});

@@ -22,7 +22,7 @@ std::string tool_path() {
 /// The tool's answer is a run of NUL-terminated fields: frame id, line, function, file.
 void read_sources(std::string_view answer, std::vector<Frame>& frames) {
   const auto next_field = [&] {
-    const std::string field(answer.substr(0, answer.find('\0')));
+    std::string field(answer.substr(0, answer.find('\0')));
     answer.remove_prefix(std::min(field.size() + 1, answer.size()));
     return field;
   };

@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "tests/support/bed.h"
+#include "tracer/options.h"
 
 namespace hipsentry::test {
 namespace {
@@ -117,6 +118,31 @@ TEST_CASE("a trace shows its symbols without the binary, packed or not") {
   for (const std::string command : {"report", "replay"}) {
     CHECK_THAT(source_line(ask_tool(folder, {command, "moved"}).only("leak").at("stacks").at("alloc")),
                contains("@alloc"));
+  }
+}
+
+TEST_CASE("an installed copy works from wherever it is moved to") {
+  const Folder folder;
+  REQUIRE(execute(folder, {"cpack", "--config", BUILD_DIR "/CPackConfig.cmake", "-B", "packages"}).code == 0);
+  REQUIRE(execute(folder,
+                  {"sh", "-c", "dpkg -x packages/*.deb deb && tar xf packages/*.tar.gz && mv hipsentry-* 'with space'"})
+              .code == 0);
+  for (const std::string prefix : {"deb/usr", "with space"}) {
+    const Outcome outcome = execute(folder,
+                                    Words{folder / (prefix + "/bin/hipsentry"), "run", "--on-error", "abort", "--"} +
+                                        scenario("system", "double_free"),
+                                    on_any_gpu("system"));
+    CHECK(occurrences(outcome.err, "double_free  lifetimes.hip:") == 6);  // Three stacks, live and in the report.
+  }
+  const Outcome completed = execute(folder, {"bash", "-c", R"(source deb/usr/share/bash-completion/completions/hipsentry
+COMP_WORDS=(deb/usr/bin/hipsentry run --red) COMP_CWORD=2; _hipsentry; echo "${COMPREPLY[*]}")"});
+  CHECK(completed.out == "--redirect --redzone\n");
+}
+
+TEST_CASE("the manual and the man page have every option of the shim") {
+  for (const OptionSpec& spec : option_specs()) {
+    CHECK_THAT(read_file(SOURCE_DIR "/docs/options.md"), contains("--" + std::string(spec.flag)));
+    CHECK_THAT(read_file(SOURCE_DIR "/tools/hipsentry.1"), contains("--" + std::string(spec.flag)));
   }
 }
 

@@ -32,7 +32,7 @@ function(add_hip_target name type)
     add_dependencies(${name}-${runtime} ${name}_compiled)
     set_target_properties(${name}-${runtime} PROPERTIES LINKER_LANGUAGE CXX PREFIX "")
     target_link_libraries(${name}-${runtime} PRIVATE ${HIP_LIBRARY_${runtime}} Threads::Threads ${CMAKE_DL_LIBS})
-    target_link_options(${name}-${runtime} PRIVATE LINKER:--allow-shlib-undefined)
+    target_link_options(${name}-${runtime} PRIVATE LINKER:--allow-shlib-undefined,--no-as-needed)
   endforeach()
 endfunction()
 

@@ -47,7 +47,7 @@ struct DriverCopy {
 };
 
 template <class Count>
-void driver_copies(char* to, char* from, int device_type, hipStream_t stream) {
+void driver_copies(void* to, void* from, int device_type, hipStream_t stream) {
   const DriverCopy<Count> copy{{0, 0, 0, 0, device_type, nullptr, from, nullptr, kPitch, 2},
                                {0, 0, 0, 0, device_type, nullptr, to, nullptr, kPitch, 2},
                                64,

@@ -22,8 +22,8 @@ SCENARIO(fault_on_freed) {
 
 SCENARIO(fault_past_end) {
   char* block = nullptr;
-  CHECK(hipMalloc(&block, 2 * kMiB));                    // @alloc
-  poke<<<1, 1>>>(block, 2 * kMiB - (buggy ? 0 : 1), 1);  // @use
+  CHECK(hipMalloc(&block, 2 * kMiB));                          // @alloc
+  poke<<<1, 1>>>(block, long{2 * kMiB} - (buggy ? 0 : 1), 1);  // @use
   CHECK(hipDeviceSynchronize());
 }
 

@@ -27,6 +27,8 @@ int main(int argc, char** argv) {
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   buggy = argc < 3 || std::strcmp(argv[2], "fixed") != 0;
+  // HIP 5.2 does not log the arguments of its first call.
+  if (std::getenv("AMD_LOG_LEVEL") != nullptr) CHECK(hipInit(0));
   scenarios()[argv[1]]();
   return 0;
 }

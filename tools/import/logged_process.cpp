@@ -197,7 +197,14 @@ void LoggedProcess::flush_launch(Pending& call) {
 void LoggedProcess::end(std::string_view name, std::string_view result) {
   const auto found = pending_.find(caller_.tid);
   if (found == pending_.end() || found->second.name != name) {
-    misses_addresses_ |= allocated_kind(name).has_value();
+    // The log may start inside a call, and HIP 5.2 never logs the start of its first.
+    if (const auto address = allocated_kind(name) ? hex_after(result, ": 0x") : std::nullopt) {
+      emit(name, Alloc{{*address}, 1, MemoryKind::kGlobal}, {});
+      emit("",
+           Notice{"the log lacks the start of a " + std::string(name) +
+                  ", so that block's size is not known and it is not checked"},
+           {});
+    }
     return;
   }
   Pending call = std::move(pending_.extract(found).mapped());

@@ -87,7 +87,8 @@ void drop_bystanders(Calls& calls, size_t most_repeatable) {
   calls.assign(kept.rbegin(), kept.rend());
 }
 
-bool shows(const Calls& calls, const Finding& wanted) {
+/// How many errors the calls have, if they show the finding.
+std::optional<ptrdiff_t> errors_beside(const Calls& calls, const Finding& wanted) {
   const Dictionary dictionary;
   Checker checker(dictionary);
   uint64_t seq = 0;
@@ -100,19 +101,19 @@ bool shows(const Calls& calls, const Finding& wanted) {
   }
   const auto size_of = [](const Finding& finding) { return finding.block.value_or(Range{}).size; };
   const auto& found = checker.findings().all();
-  const auto other_error = [&](const Finding& one) {
-    return one.severity() == Severity::kError && one.kind != wanted.kind;
-  };
+  const auto is_error = [](const Finding& one) { return one.severity() == Severity::kError; };
   const auto same = [&](const Finding& one) {
-    return one.kind == wanted.kind && size_of(one) == size_of(wanted) && one.offset == wanted.offset &&
-           (one.free == StackId{}) == (wanted.free == StackId{});
+    return one.kind == wanted.kind && one.site.api == wanted.site.api && size_of(one) == size_of(wanted) &&
+           one.offset == wanted.offset && (one.free == StackId{}) == (wanted.free == StackId{});
   };
-  return std::any_of(found.begin(), found.end(), same) && std::none_of(found.begin(), found.end(), other_error) &&
-         script_of(calls).unresolved == 0;
+  if (std::none_of(found.begin(), found.end(), same) || script_of(calls).unresolved > 0) return std::nullopt;
+  return std::count_if(found.begin(), found.end(), is_error);
 }
 
-/// Tries to do without ever smaller runs of calls, until no single one can go.
+/// Tries to do without ever smaller runs of calls, until no single one can go. Dropping a call must not make a new
+/// error.
 void minimise(Calls& calls, const Finding& finding) {
+  ptrdiff_t errors = errors_beside(calls, finding).value_or(PTRDIFF_MAX);
   for (size_t run = calls.size() / 2, before = SIZE_MAX; run > 1 || (run == 1 && calls.size() < before);
        run = std::max<size_t>(run / 2, 1)) {
     before = run == 1 ? calls.size() : SIZE_MAX;
@@ -120,7 +121,8 @@ void minimise(Calls& calls, const Finding& finding) {
       Calls without = calls;
       without.erase(without.begin() + static_cast<ptrdiff_t>(start),
                     without.begin() + static_cast<ptrdiff_t>(std::min(start + run, calls.size())));
-      if (shows(without, finding)) {
+      if (const auto left = errors_beside(without, finding); left && *left <= errors) {
+        errors = *left;
         calls = std::move(without);
       } else {
         start += run;
@@ -146,7 +148,7 @@ Script shrink(const Trace& trace, const Finding& finding) {
   drop_bystanders(calls, in_the_calls ? kMostRepeatable : fault ? 1 : 8);
   if (in_the_calls) minimise(calls, finding);
   Script script = script_of(calls);
-  if (in_the_calls ? !shows(calls, finding) : !finding.block || script.unresolved > 0) {
+  if (in_the_calls ? !errors_beside(calls, finding) : !finding.block || script.unresolved > 0) {
     throw BadInput(
         fmt::format("this {} cannot be shown by the memory calls that are in the trace", name_of(finding.kind)));
   }

@@ -41,8 +41,7 @@ ByteSource unpack(ByteSource packed) {
 struct Zstd {
   std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context{ZSTD_createDCtx(), ZSTD_freeDCtx};
 
-  size_t step(std::string_view& input, char* out, size_t size,
-              bool& complete) const {  // NOLINT(readability-non-const-parameter)
+  size_t step(std::string_view& input, void* out, size_t size, bool& complete) const {
     ZSTD_inBuffer from{input.data(), input.size(), 0};
     ZSTD_outBuffer to{out, size, 0};
     const size_t result = ZSTD_decompressStream(context.get(), &to, &from);
@@ -61,12 +60,11 @@ struct Gzip {
   Gzip& operator=(const Gzip&) = delete;
   ~Gzip() { inflateEnd(&stream); }
 
-  size_t step(std::string_view& input, char* out, size_t size,
-              bool& complete) {  // NOLINT(readability-non-const-parameter)
+  size_t step(std::string_view& input, void* out, size_t size, bool& complete) {
     if (complete) inflateReset(&stream);
     stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(input.data()));
     stream.avail_in = static_cast<uInt>(input.size());
-    stream.next_out = reinterpret_cast<Bytef*>(out);
+    stream.next_out = static_cast<Bytef*>(out);
     stream.avail_out = static_cast<uInt>(size);
     const int result = inflate(&stream, Z_NO_FLUSH);
     if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR) throw BadInput("bad gzip data");
