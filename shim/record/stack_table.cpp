@@ -45,10 +45,15 @@ std::vector<size_t> place_groups(std::span<void* const> native, size_t groups) {
 
 CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(capture_python_stack(python_)) {
   // One call of the program's must have one stack, whichever way it took through the shim.
-  const auto in_shim = [](const void* address) { return address >= &shim_start && address < &shim_code_end; };
-  native_count_ =
-      static_cast<size_t>(std::remove_if(native_.data(), native_.data() + native_count_, in_shim) - native_.data());
-  for (void* address : native()) hash_ = mix(hash_, Address::of(address).value);
+  size_t kept = 0;
+  uint64_t sum = 0;  // The terms do not depend on one another, so they are worked out side by side.
+  for (void* address : native()) {
+    if (address >= &shim_start && address < &shim_code_end) continue;
+    native_[kept] = address;
+    sum += mix(Address::of(address).value, ++kept * 0x9e3779b97f4a7c15);
+  }
+  native_count_ = kept;
+  hash_ = sum;
   for (const PythonFrame& frame : python()) hash_ = mix(hash_, frame.identity);
 }
 

@@ -19,7 +19,7 @@ Findings reproduce(const Checked& run, const std::string& runtime, size_t most_c
   const Outcome built =
       execute(run.folder, {"sh", "-c",
                            HIPCC " --offload-arch=gfx1030 -fPIC -c -x hip repro.cpp -o repro.o && c++ repro.o -o repro "
-                                 "-Wl,--allow-shlib-undefined " +
+                                 "-Wl,--allow-shlib-undefined,--no-as-needed " +
                                library + " -Wl,-rpath," + std::filesystem::path(library).parent_path().native()});
   INFO(built.err);
   REQUIRE(built.code == 0);

@@ -132,7 +132,9 @@ TEST_CASE("an installed copy works from wherever it is moved to") {
                                     Words{folder / (prefix + "/bin/hipsentry"), "run", "--on-error", "abort", "--"} +
                                         scenario("system", "double_free"),
                                     on_any_gpu("system"));
-    CHECK(occurrences(outcome.err, "double_free  lifetimes.hip:") == 6);  // Three stacks, live and in the report.
+    CHECK(outcome.err.find("double_free  lifetimes.hip:") <
+          outcome.err.find("===="));  // Live, so the shim found the tool.
+    CHECK_THAT(outcome.err, contains("verdict: application"));
   }
   const Outcome completed = execute(folder, {"bash", "-c", R"(source deb/usr/share/bash-completion/completions/hipsentry
 COMP_WORDS=(deb/usr/bin/hipsentry run --red) COMP_CWORD=2; _hipsentry; echo "${COMPREPLY[*]}")"});

@@ -4,6 +4,7 @@
 #include "tests/support/catch.h"
 #include "tracer/format/decoder.h"
 #include "tracer/format/encoder.h"
+#include "tracer/format/quick_decoder.h"
 #include "tracer/options.h"
 
 namespace hipsentry::test {
@@ -32,6 +33,20 @@ TEST_CASE("any name makes a line that reads back") {
   const std::string padded = std::string(encoder.text()) + std::string(64, ' ');
   Decoder decoder;
   CHECK(std::get<Kernel>(decoder.decode({padded.data(), encoder.text().size()})).name == "a\"b\\c\n\xef\xbf\xbd é");
+}
+
+TEST_CASE("the quick decoder reads what the encoder writes, and declines the rest") {
+  const Launch launch{
+      KernelId{3}, Handle{0xab}, {1, 20, 300}, {4, 5, 6}, {{0, {0x7f00}}, {2, {0x7f08}, Passing::kWord}}, true};
+  Encoder encoder;
+  encoder.line(Record{{7, 1234, Name("hipLaunchKernel"), StackId{9}}, {11, 1, 0}, launch});
+  const std::string line(encoder.text().substr(0, encoder.text().size() - 1));
+  Record record;
+  REQUIRE(quick_decode(line, record));
+  encoder.clear();
+  encoder.line(record);
+  CHECK(encoder.text() == line + "\n");
+  for (size_t length = 0; length < line.size(); ++length) CHECK_FALSE(quick_decode(line.substr(0, length), record));
 }
 
 TEST_CASE("a line's members may come in any order, with others between") {

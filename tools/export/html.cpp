@@ -19,7 +19,7 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 940px; margin: 1.5em auto; padding: 0 1em; }
 h1 { margin-bottom: 0; } h2 { border-bottom: 1px solid var(--line); } h3 { margin: .6em 0 .2em; font-size: 1em; }
 p, td { overflow-wrap: anywhere; } p { margin: .3em 0; } .hint, summary { color: var(--note); font-size: .9em; }
-pre { font-size: 13px; margin: .3em 0; overflow-x: auto; }
+pre { font-size: 13px; margin: .3em 0; white-space: pre-wrap; overflow-wrap: anywhere; }
 article { border-left: 4px solid var(--note); padding: 0 1em .3em; margin: 1em 0; }
 .error { border-color: var(--error); } .warning { border-color: var(--warning); }
 td { padding: .1em 1em .1em 0; vertical-align: top; } td:first-child { text-align: right; white-space: nowrap; }

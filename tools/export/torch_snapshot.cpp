@@ -12,8 +12,9 @@ namespace {
 /// Writes only the opcodes that the viewer's own unpickler knows.
 class Pickle {
  public:
-  void open_list() { bytes += "]("; }
-  void close_list() { bytes += 'e'; }
+  void open_list() { bytes += ']'; }
+  /// One at a time: the viewer runs out of stack on a long run of items.
+  void append() { bytes += 'a'; }
   void open_dict() { bytes += "}("; }
   void close_dict() { bytes += 'u'; }
 
@@ -65,15 +66,13 @@ class Snapshot {
         if (is_segment(block)) put_segment(block);
       }
     }
-    out_.close_list();
     out_.put("device_traces");
     out_.open_list();
     for (const auto& actions : actions_) {
       out_.open_list();
       for (const Action& action : actions) put_action(action);
-      out_.close_list();
+      out_.append();
     }
-    out_.close_list();
     out_.close_dict();
     return out_.bytes + ".";
   }
@@ -140,8 +139,8 @@ class Snapshot {
         out_.put("line", uint64_t{place.source.line});
         out_.put("name", printable(place.source.function));
         out_.close_dict();
+        out_.append();
       }
-      out_.close_list();
     });
   }
 
@@ -154,6 +153,7 @@ class Snapshot {
     out_.put("time_us", static_cast<uint64_t>(replay_->trace.header.start + action.site.time / 1000));
     put_frames(action.site.stack);
     out_.close_dict();
+    out_.append();
   }
 
   void put_piece(Range range, const Block* owner) {
@@ -165,6 +165,7 @@ class Snapshot {
     out_.put("state", std::string_view(owner != nullptr ? "active_allocated" : "inactive"));
     put_frames(owner != nullptr ? owner->alloc.stack : StackId{});
     out_.close_dict();
+    out_.append();
   }
 
   void put_segment(const Block& segment) {
@@ -183,7 +184,6 @@ class Snapshot {
     };
     has_tensors_ ? model().tensors.each_live_in(whole, put_owned) : put_owned(segment);
     put_piece({next, whole.end() - next}, nullptr);
-    out_.close_list();
     out_.put("device", static_cast<uint64_t>(segment.device));
     out_.put("address", whole.address.value);
     out_.put("total_size", whole.size);
@@ -192,6 +192,7 @@ class Snapshot {
     out_.put("segment_type", std::string_view("large"));
     put_frames(segment.alloc.stack);
     out_.close_dict();
+    out_.append();
   }
 
   std::unique_ptr<Replay> replay_;

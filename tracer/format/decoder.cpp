@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tracer/format/line_reader.h"
+#include "tracer/format/quick_decoder.h"
 #include "tracer/options.h"
 #include "tracer/text.h"
 
@@ -169,6 +170,8 @@ Decoder::Decoder() : parser_(std::make_unique<Parser>()) {
 Decoder::~Decoder() = default;
 
 Line& Decoder::decode(std::string_view text) {
+  if (!std::holds_alternative<Record>(line_)) line_.emplace<Record>();
+  if (quick_decode(text, std::get<Record>(line_))) return line_;
   simdjson::dom::object object;
   const simdjson::error_code error = parser_->json.parse(text.data(), text.size(), false).get(object);
   if (error == simdjson::DEPTH_ERROR)

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kLongestNumber = 24;
 
-bool needs_no_escape(char letter) { return letter >= ' ' && letter != '"' && letter != '\\'; }
+constexpr auto kNeedsNoEscape = [](char letter) { return letter >= ' ' && letter != '"' && letter != '\\'; };
 
 }  // namespace
 
@@ -34,6 +34,11 @@ void Encoder::line(const Record& record) {
 
 void Encoder::put_number(uint64_t value) {
   char* start = room(kLongestNumber);
+  if (value < 10) {
+    *start = static_cast<char>('0' + value);
+    ++size_;
+    return;
+  }
   size_ += static_cast<size_t>(fmt::format_to(start, FMT_COMPILE("{}"), value) - start);
 }
 
@@ -54,7 +59,7 @@ void Encoder::put_hex(uint64_t value) {
 void Encoder::put_text(std::string_view text) {
   raw("\"");
   while (!text.empty()) {
-    const auto plain = static_cast<size_t>(std::find_if_not(text.begin(), text.end(), needs_no_escape) - text.begin());
+    const auto plain = static_cast<size_t>(std::find_if_not(text.begin(), text.end(), kNeedsNoEscape) - text.begin());
     raw(text.substr(0, plain));
     text.remove_prefix(plain);
     if (text.empty()) break;

@@ -31,7 +31,7 @@ class Encoder {
   }
 
   template <class T>
-  void operator()(Key key, const T& value) {
+  [[gnu::always_inline]] void operator()(Key key, const T& value) {
     if (is_blank(value)) return;
     raw(key.quoted);
     put(value);
@@ -56,12 +56,14 @@ class Encoder {
   }
 
   /// Returns room for `bytes` more at the end of the text.
-  char* room(size_t bytes) {
-    if (size_ + bytes > buffer_.size()) buffer_.resize(2 * (size_ + bytes));
+  [[gnu::always_inline]] char* room(size_t bytes) {
+    if (size_ + bytes > buffer_.size()) grow(bytes);
     return buffer_.data() + size_;
   }
 
-  void raw(std::string_view text) {
+  [[gnu::cold]] void grow(size_t bytes) { buffer_.resize(2 * (size_ + bytes)); }
+
+  [[gnu::always_inline]] void raw(std::string_view text) {
     std::memcpy(room(text.size()), text.data(), text.size());
     size_ += text.size();
   }

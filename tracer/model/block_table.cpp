@@ -1,6 +1,12 @@
 #include "tracer/model/block_table.h"
 
 namespace hipsentry {
+namespace {
+
+constexpr unsigned kShortcutBits = 14;
+size_t shortcut_index(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits); }
+
+}  // namespace
 
 Block& BlockTable::add(Block block) {
   reuse(block.range);
@@ -55,19 +61,23 @@ void BlockTable::reuse(Range range) {
 
 Block* BlockTable::live_at(Address address) {
   constexpr size_t kWorthShortcuts = 256;
-  constexpr unsigned kShortcutBits = 14;
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   Shortcut unused;
   Shortcut* shortcut = &unused;
   if (live_.size() >= kWorthShortcuts) {
     shortcuts_.resize(size_t{1} << kShortcutBits);
-    shortcut = &shortcuts_[address.value * kGoldenRatio >> (64 - kShortcutBits)];
+    shortcut = &shortcuts_[shortcut_index(address)];
     if (shortcut->generation == generation_ && shortcut->block->range.contains(address)) return shortcut->block;
   }
   Block* block = live_below(address);
   if (block == nullptr || !block->range.contains(address)) return nullptr;
   *shortcut = {block, generation_};
   return block;
+}
+
+void BlockTable::prefetch(Address address) const {
+  if (shortcuts_.empty()) return;
+  const Shortcut& shortcut = shortcuts_[shortcut_index(address)];
+  if (shortcut.generation == generation_) __builtin_prefetch(shortcut.block->uses.data());
 }
 
 Block* BlockTable::live_below(Address address) {

@@ -65,6 +65,7 @@ class BlockTable {
   void reuse(Range range);
 
   Block* live_at(Address address);
+  void prefetch(Address address) const;
   /// The live block with the highest start that is not above `address`.
   Block* live_below(Address address);
   Block* first_live_in(Range range);
