@@ -116,7 +116,8 @@ void Recorder::give_up() {
 void Recorder::capture_stack(Origin& origin) {
   if (origin.stack) return;
   const KeepErrno keep_errno;
-  const CapturedStack stack;
+  const ForkShield shield;
+  const CapturedStack stack(true);
   const Lock lock(mutex_);
   origin.stack = stacks_.intern(stack);
 }
@@ -129,12 +130,11 @@ Recorded Recorder::record(Origin& origin, Event&& event) {
   bool error = false;
   {
     const ForkShield shield;
-    std::optional<CapturedStack> stack;
-    if (!origin.stack) stack.emplace();
+    const CapturedStack stack(!origin.stack);
     const auto now = std::chrono::steady_clock::now();
 
     const Lock lock(mutex_);
-    if (stack) origin.stack = stacks_.intern(*stack);
+    if (!origin.stack) origin.stack = stacks_.intern(stack);
     const Site& last = checker_.model().summary.last;
     record.site = {last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
     if (auto* launch = std::get_if<Launch>(&record.event)) checker_.sift(launch->args);

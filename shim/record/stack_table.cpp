@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "shim/interpose/routing.h"
-#include "shim/record/unwinder.h"
 
 // The linker puts these around the shim's code.
 extern "C" [[gnu::visibility("hidden")]] const char shim_start __asm__("__ehdr_start");
@@ -43,7 +42,7 @@ std::vector<size_t> place_groups(std::span<void* const> native, size_t groups) {
 
 }  // namespace
 
-CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(capture_python_stack(python_)) {
+void CapturedStack::digest() {
   // One call of the program's must have one stack, whichever way it took through the shim.
   size_t kept = 0;
   uint64_t sum = 0;  // The terms do not depend on one another, so they are worked out side by side.

@@ -6,19 +6,26 @@
 #include <span>
 
 #include "shim/record/python_stack.h"
+#include "shim/record/unwinder.h"
 
 namespace hipsentry {
 
 /// The calling thread's stack, captured with no lock held.
 class CapturedStack {
  public:
-  CapturedStack();
+  /// Inline, so that the unwinder has one frame less to walk.
+  [[gnu::always_inline]] explicit CapturedStack(bool wanted)
+      : native_count_(wanted ? unwind(native_) : 0), python_count_(wanted ? capture_python_stack(python_) : 0) {
+    digest();
+  }
 
   uint64_t hash() const { return hash_; }
   std::span<void* const> native() const { return {native_.data(), native_count_}; }
   std::span<const PythonFrame> python() const { return {python_.data(), python_count_}; }
 
  private:
+  void digest();
+
   std::array<void*, 160> native_;
   size_t native_count_;
   std::array<PythonFrame, 64> python_;

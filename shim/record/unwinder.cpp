@@ -84,7 +84,6 @@ void load_unwinder() {
 bool has_fast_unwinder() { return unwinder != backtrace; }
 
 size_t unwind(std::span<void*> addresses) {
-  const ForkShield shield;
   return static_cast<size_t>(std::max(unwinder.load()(addresses.data(), static_cast<int>(addresses.size())), 0));
 }
 

@@ -25,8 +25,6 @@ class WorkCheck {
 
   void check(const std::vector<Argument>& arguments) {
     arguments_ = &arguments;
-    // The blocks have usually left the cache since their last use. This waits for them all at once.
-    for (const Argument& argument : arguments) model_.blocks.prefetch(argument.address);
     for (const Argument& argument : arguments) {
       argument_ = &argument;
       address_ = argument.address;

@@ -126,6 +126,8 @@ void Checker::sift(std::vector<Argument>& arguments) {
   size_t kept = 0;
   std::optional<uint32_t> impure;
   for (Argument argument : arguments) {
+    // The block has usually left the cache since its last use. It can arrive while the event is being written.
+    model_.blocks.prefetch(argument.address);
     if (argument.in && !model_.knows(argument.address)) {
       impure = argument.index;
       for (size_t i = kept; i > 0 && arguments[i - 1].index == argument.index; --i)

@@ -77,7 +77,10 @@ Block* BlockTable::live_at(Address address) {
 void BlockTable::prefetch(Address address) const {
   if (shortcuts_.empty()) return;
   const Shortcut& shortcut = shortcuts_[shortcut_index(address)];
-  if (shortcut.generation == generation_) __builtin_prefetch(shortcut.block->uses.data());
+  if (shortcut.generation != generation_ || shortcut.block->uses.empty()) return;
+  const Use& use = shortcut.block->uses.front();
+  __builtin_prefetch(&use, 1);
+  __builtin_prefetch(&use.suspect, 1);
 }
 
 Block* BlockTable::live_below(Address address) {
