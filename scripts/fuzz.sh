@@ -21,6 +21,6 @@ cp tests/data/*.log "$work/log"
 bundle=$build/tests/programs/kernels.hsaco
 tail -c +"$(($(grep -abo $'\x7fELF' "$bundle" | head -n 1 | cut -d: -f1) + 1))" "$bundle" >"$work/code-object/kernels"
 for target in trace log code-object; do
-  FUZZ_TARGET=$target "$work/fuzzer" -max_total_time="${1:-60}" -timeout=10 -artifact_prefix="$work/$target-" \
-    -verbosity=0 -print_final_stats=1 "$work/$target"
+  TMPDIR=/dev/shm FUZZ_TARGET=$target "$work/fuzzer" -max_total_time="${1:-60}" -timeout=10 -artifact_prefix="$work/$target-" \
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 "$work/$target"
 done

@@ -56,6 +56,10 @@ add_tests(unit_tests unit/abi_test.cpp unit/checks_test.cpp unit/inputs_test.cpp
 target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
 target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)
 
+# scripts/fuzz.sh makes the real fuzzer. Here its entry is only compiled, so that it is checked with the rest.
+add_library(fuzzer_entry OBJECT fuzz/fuzzer.cpp)
+target_link_libraries(fuzzer_entry PRIVATE test_support)
+
 find_package(benchmark REQUIRED)
 add_executable(benchmarks bench/benchmarks.cpp)
 target_link_libraries(benchmarks PRIVATE test_support benchmark::benchmark)

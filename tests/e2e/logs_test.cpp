@@ -41,6 +41,12 @@ Words as_pasted(const std::string& log) {
           with_each_line(log, " 37%|###    | 37/100\r", "\nloss 0.25\n")};
 }
 
+TEST_CASE("line numbers are the same under every line ending") {
+  const Json fault = report_of_log(with_each_line(read_file(kData + "plugin.log"), "", GENERATE("\n", "\r\n", "\r")))
+                         .only("gpu-fault");
+  CHECK(fault.at("stacks").at("free").at(0).at("line") == 13);
+}
+
 TEST_CASE("incident 1's log names the block, with line numbers") {
   const std::string log = read_file(kData + "plugin.log");
   const Findings report = report_of_log(log);

@@ -1,6 +1,7 @@
 // libFuzzer's entry. FUZZ_TARGET is "trace", "log" or "code-object".
 #include "tests/fuzz/targets.h"
 
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace hipsentry::test;
   static const std::string target = std::getenv("FUZZ_TARGET");

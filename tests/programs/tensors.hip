@@ -23,8 +23,8 @@ class CachingAllocator {
 
   [[gnu::always_inline]] char* make() {
     char* tensor = segment + kTensorSize * made_++;
-    report_ != nullptr ? report_(tensor, kTensorSize, 0, 0, kHipDevice)
-                       : HIPSENTRY_POOL_ALLOC(tensor, kTensorSize);  // @alloc
+    if (report_ != nullptr) report_(tensor, kTensorSize, 0, 0, kHipDevice);  // @alloc
+    if (report_ == nullptr) HIPSENTRY_POOL_ALLOC(tensor, kTensorSize);       // @alloc
     return tensor;
   }
 

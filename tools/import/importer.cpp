@@ -73,11 +73,13 @@ class Importer {
       uint64_t reported = 0;
       for (place.line = 1; const auto text = lines.next(); ++place.line) {
         progress.advance(lines.consumed() - std::exchange(reported, lines.consumed()));
-        // A progress bar ends its lines with a carriage return alone, as old Macs did.
+        // A carriage return alone ends a progress bar's text. Only in a file with no line feed does it count as a line.
+        const bool returns_count = place.line == 1 && !lines.terminated();
         for (std::string_view rest = *text; !rest.empty();) {
           const std::string_view part = rest.substr(0, rest.find('\r'));
           rest.remove_prefix(std::min(part.size() + 1, rest.size()));
           if (read_line(cleaned(part), place, kernel)) ++recognised_;
+          if (returns_count) ++place.line;
         }
       }
     } catch (const BadInput& problem) {
