@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 #include <map>
 
@@ -87,6 +88,8 @@ struct Redirection {
   std::optional<uint64_t> budget;
   std::map<Address, uint64_t> blocks;
   uint64_t used = 0;
+  std::chrono::steady_clock::time_point ram_read;
+  uint64_t allowance = 0;  ///< What may still be taken on the strength of that reading.
 };
 
 Redirection& redirection() { return immortal<Redirection>(); }
@@ -109,6 +112,27 @@ uint64_t host_room() {
   const uint64_t budget = host_budget();
   const Lock lock(redirection().mutex);
   return std::min(budget - std::min(budget, redirection().used), ram.total != 0 ? ram.spare() : UINT64_MAX);
+}
+
+/// Reading the kernel's files takes longer than a small allocation, so several share one reading. Between them they
+/// take far less than the RAM that is kept spare.
+bool host_has_room(uint64_t size) {
+  constexpr auto kFresh = std::chrono::milliseconds(100);
+  constexpr uint64_t kLargestAllowance = 16 << 20;
+  Redirection& state = redirection();
+  const auto now = std::chrono::steady_clock::now();
+  {
+    const Lock lock(state.mutex);
+    if (now - state.ram_read < kFresh && size <= state.allowance) {
+      state.allowance -= size;
+      return true;
+    }
+  }
+  const uint64_t room = host_room();
+  const Lock lock(state.mutex);
+  state.ram_read = now;
+  state.allowance = std::min(room - std::min(room, size), kLargestAllowance);
+  return size <= room;
 }
 
 uint64_t combined(const DevicePlan& plan, uint64_t device, uint64_t host) {
@@ -166,7 +190,7 @@ bool device_has_room(const HipCall& call, const DevicePlan& plan, uint64_t size)
 
 bool allocate_redirected(HipCall& call, void** out, uint64_t size) {
   const uint64_t budget = host_budget();
-  if (size > host_room()) return false;
+  if (!host_has_room(size)) return false;
   {
     // Booked first, so that two threads cannot both take the last of it.
     const Lock lock(redirection().mutex);

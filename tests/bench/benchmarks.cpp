@@ -44,6 +44,16 @@ void launch(benchmark::State& state) {
 }
 BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
 
+void redirect(benchmark::State& state) {
+  for ([[maybe_unused]] auto iteration : state) {
+    const auto [host, redirected] =
+        measure(Folder(), {"allocate", "65536"}, true, on_software_gpu(runtimes().back(), "apu:512"));
+    state.counters["host_allocation_ns"] = host;
+    state.counters["redirect_adds_ns"] = redirected - host;
+  }
+}
+BENCHMARK(redirect)->Iterations(1)->Unit(benchmark::kSecond);
+
 void start_without_gpu(benchmark::State& state) {
   constexpr int kStarts = 300;
   std::string preload = "LD_PRELOAD=" + kShim;

@@ -1,6 +1,7 @@
 // The benchmark's worker. It prints its figures on one line.
 //
 //   measure launch BLOCKS   nanoseconds for a launch that bypasses any shim, and for one that does not
+//   measure allocate BYTES  nanoseconds for a block of host memory, and for a device block once a 512 MiB APU is full
 //   measure memory BLOCKS EVENTS   KiB of anonymous memory after a tenth of the events, and after all
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
@@ -57,6 +58,24 @@ double typical(const std::vector<double>& batches) {
   return groups[groups.size() / 2];
 }
 
+double time_allocations(bool host, size_t size) {
+  std::array<void*, 50> blocks{};
+  const double start = thread_nanoseconds();
+  for (void*& block : blocks) must(host ? hipHostMalloc(&block, size, hipHostMallocCoherent) : hipMalloc(&block, size));
+  const double time = (thread_nanoseconds() - start) / static_cast<double>(blocks.size());
+  for (void* block : blocks) must(host ? hipHostFree(block) : hipFree(block));
+  return time;
+}
+
+void compare_allocations(size_t size) {
+  void* filler = nullptr;
+  must(hipMalloc(&filler, size_t{440} << 20));
+  for (int i = 0; i < 128; ++i) must(hipMalloc(&filler, 64 << 10));
+  std::array<std::vector<double>, 2> times;
+  for (size_t round = 0; round < 1000; ++round) times[round % 2].push_back(time_allocations(round % 2 == 0, size));
+  std::printf("%f %f", typical(times[0]), typical(times[1]));
+}
+
 long anonymous_kib() {
   std::ifstream status("/proc/self/status");
   std::string word;
@@ -71,6 +90,10 @@ long anonymous_kib() {
 
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
+  if (std::string(argv[1]) == "allocate") {
+    compare_allocations(std::strtoull(argv[2], nullptr, 10));
+    return 0;
+  }
   const size_t live = std::strtoull(argv[2], nullptr, 10);
   std::vector<void*> used;
   for (size_t i = 0; i < live; ++i) {
