@@ -20,6 +20,8 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--rdzv-backend=c10d"
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
 EXPANDABLE = {name: "expandable_segments:True" for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF")}
 SANITIZER = shutil.which("compute-sanitizer")
+EVERYTHING_ON = ["--hang-timeout", "60s", "--sync-interval", "1s"]
+ROUNDS = 4
 TOOL = sys.argv[1]
 
 
@@ -63,26 +65,53 @@ def planted(name):
     return passed, text + ("" if passed else "\n" + process.stderr[:3000])
 
 
+class Trainer:
+    """A GPT-2 training process, which runs steps when it is told to."""
+
+    def __init__(self, launcher, environment=None):
+        self.process = subprocess.Popen(
+            [*launcher, WORKLOADS, "timed"], env={**os.environ, **LOOPBACK, **(environment or {})}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def mean_step(self, steps):
+        print(steps, file=self.process.stdin, flush=True)
+        return next(json.loads(line) for line in self.process.stdout if line.startswith("{"))["mean_ms"]
+
+    def finish(self):
+        self.process.communicate()
+
+
+def take_turns(trainers, turns, steps):
+    """The mean step of each trainer. A machine's speed drifts by more than is measured here, so turns are short."""
+    with concurrent.futures.ThreadPoolExecutor(len(trainers)) as pool:
+        list(pool.map(lambda trainer: trainer.mean_step(2), trainers.values()))
+    times = {name: [] for name in trainers}
+    for turn in range(turns):
+        for name in list(trainers)[:: -1 if turn % 2 else 1]:
+            times[name].append(trainers[name].mean_step(steps))
+    for trainer in trainers.values():
+        trainer.finish()
+    return {name: statistics.mean(steps) for name, steps in times.items()}
+
+
 def benchmark():
-    everything_on = ["--hang-timeout", "60s", "--sync-interval", "1s"]
-    ways = {
-        "plain": lambda: run([*TORCHRUN, WORKLOADS, "timed", "60"]),
-        "hipsentry": lambda: checked(["timed", "60"], everything_on)[0],
-        "_record_memory_history": lambda: run([*TORCHRUN, WORKLOADS, "timed", "60"], {"RECORD_MEMORY_HISTORY": "1"}),
-    }
-    times = {name: [] for name in ways}
-
-    def mean_step(process):
-        return next(json.loads(line) for line in process.stdout.splitlines() if line.startswith("{"))["mean_ms"]
-
-    for _ in range(3):
-        for name, way in ways.items():
-            times[name].append(mean_step(way()))
+    rounds = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as trace:
+            trainers = {
+                "plain": Trainer(TORCHRUN),
+                "hipsentry": Trainer([TOOL, "run", "-o", trace, *EVERYTHING_ON, "--", *TORCHRUN]),
+                "_record_memory_history": Trainer(TORCHRUN, {"RECORD_MEMORY_HISTORY": "1"}),
+            }
+            rounds.append(take_turns(trainers, turns=30, steps=5))
     if SANITIZER:
-        times["compute-sanitizer"] = [mean_step(run([SANITIZER, sys.executable, WORKLOADS, "timed", "3"]))]
-    for name, steps in times.items():
-        ratio = statistics.median(steps) / statistics.median(times["plain"])
-        print(f"{name}: {ratio:.3f} times plain; ms a step in each run: {', '.join(f'{one:.1f}' for one in steps)}")
+        trainers = {"plain": Trainer([sys.executable]), "compute-sanitizer": Trainer([SANITIZER, sys.executable])}
+        rounds.append(take_turns(trainers, turns=3, steps=1))
+    print("plain, in ms a step:", ", ".join(f"{times['plain']:.1f}" for times in rounds))
+    for name in ("hipsentry", "_record_memory_history", "compute-sanitizer"):
+        ratios = [times[name] / times["plain"] for times in rounds if name in times]
+        if ratios:
+            print(f"{name}: {statistics.mean(ratios):.3f} times plain; by round: {', '.join(f'{one:.3f}' for one in ratios)}")
 
 
 def main():
@@ -100,4 +129,5 @@ def main():
     return 1 if failed else 0
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

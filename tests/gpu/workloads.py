@@ -2,7 +2,6 @@
 
 import json
 import os
-import statistics
 import sys
 import time
 
@@ -158,18 +157,18 @@ def graph_after_empty_cache(fixed=None):
 # --- The benchmark
 
 
-def timed(steps):
+def timed():
+    """Each line of the input is a number of steps to run, and is answered with their mean time."""
     if os.environ.get("RECORD_MEMORY_HISTORY"):
         torch.cuda.memory._record_memory_history()
     model, loss_of = gpt2_model(24)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-    times = []
-    for _ in range(2 + int(steps)):
+    for steps in map(int, sys.stdin):
         start = time.perf_counter()
-        step(optimizer, loss_of)
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    print(json.dumps({"mean_ms": statistics.mean(times[2:]) * 1000, "median_ms": statistics.median(times[2:]) * 1000}))
+        for _ in range(steps):
+            step(optimizer, loss_of)
+            torch.cuda.synchronize()
+        print(json.dumps({"mean_ms": (time.perf_counter() - start) * 1000 / steps}), flush=True)
 
 
 if __name__ == "__main__":
