@@ -6,7 +6,7 @@ build=$root/build
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hipsentry
 
 build_packages=(g++ cmake ninja-build pkg-config libunwind8 libspdlog-dev libfmt-dev nlohmann-json3-dev libsimdjson-dev
-  libdw-dev libcli11-dev libzstd-dev zlib1g-dev)
+  libdw-dev libcli11-dev libzstd-dev zlib1g-dev robin-map-dev)
 hip_packages=(hipcc libamdhip64-dev libhsa-runtime-dev rocm-device-libs catch2 libbenchmark-dev)
 
 install_packages() {

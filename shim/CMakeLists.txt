@@ -1,16 +1,19 @@
+# The first batch has what every call passes through, so that it is inlined.
 add_library(shim SHARED
+  interpose/fork_shield.cpp interpose/thread_state.cpp record/call.cpp record/call_paths.cpp record/kernel_arguments.cpp
+  record/python_stack.cpp record/recorder.cpp record/stack_table.cpp record/unwinder.cpp record/watchdog.cpp
+  cuda/runtime.cpp cuda/work_hooks.cpp hip/kernels.cpp hip/launch_hooks.cpp hip/runtime.cpp torch/hooks.cpp
+
+  cuda/memory_hooks.cpp
   hip/allocation_hooks.cpp hip/copy_hooks.cpp hip/device_hooks.cpp hip/fill_hooks.cpp hip/graph_hooks.cpp
-  hip/kernels.cpp hip/launch_hooks.cpp hip/runtime.cpp hip/stream_hooks.cpp hip/vmm_hooks.cpp
-  cuda/memory_hooks.cpp cuda/runtime.cpp cuda/work_hooks.cpp torch/hooks.cpp
+  hip/stream_hooks.cpp hip/vmm_hooks.cpp
   hsa/driver.cpp hsa/hooks.cpp
-  interpose/dlsym.cpp interpose/fork_shield.cpp interpose/loaded_object.cpp interpose/routing.cpp
-  policy/address_hold.cpp policy/allocation.cpp policy/host_fill.cpp policy/oom_retry.cpp policy/quarantine.cpp policy/redirect.cpp
-  policy/redzone.cpp
-  record/call.cpp record/child_process.cpp record/identity.cpp record/kernel_arguments.cpp record/live_symbols.cpp
-  record/messages.cpp record/process_exit.cpp record/python_stack.cpp
-  record/recorder.cpp record/stack_table.cpp record/unwinder.cpp
-  record/watchdog.cpp)
-target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR})
+  interpose/dlsym.cpp interpose/loaded_object.cpp interpose/routing.cpp
+  policy/address_hold.cpp policy/allocation.cpp policy/host_fill.cpp policy/oom_retry.cpp policy/quarantine.cpp
+  policy/redirect.cpp policy/redzone.cpp
+  record/child_process.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp record/process_exit.cpp)
+target_compile_options(shim PRIVATE -fno-plt)
+target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${ROBIN_MAP_INCLUDE_DIR})
 target_compile_definitions(shim PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
 target_link_libraries(shim PRIVATE tracer Threads::Threads ${CMAKE_DL_LIBS})
 

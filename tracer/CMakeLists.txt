@@ -1,10 +1,12 @@
-# The part that the shim carries into other people's processes.
+# The part that the shim carries into other people's processes. The first batch has the checks and the model, so that
+# they are inlined into one another.
 add_library(tracer STATIC
   checks/accesses.cpp checks/checker.cpp checks/failures.cpp checks/faults.cpp checks/finding_log.cpp
   checks/lifetimes.cpp checks/mappings.cpp checks/ordering.cpp checks/out_of_memory.cpp checks/phrases.cpp
-  format/encoder.cpp format/journal.cpp format/mapped_file.cpp format/trace_writer.cpp
   model/block_table.cpp model/graphs.cpp model/model.cpp model/streams.cpp
-  report/finding_text.cpp report/places.cpp report/suppressions.cpp
+  report/suppressions.cpp report/places.cpp
+  format/digits.cpp format/encoder.cpp format/journal.cpp format/mapped_file.cpp format/trace_writer.cpp
+  report/finding_text.cpp
   system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp
   code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)
 target_include_directories(tracer PUBLIC ${PROJECT_SOURCE_DIR})
@@ -12,7 +14,7 @@ target_compile_definitions(tracer PUBLIC HIPSENTRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tracer PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 # Every call of the program's passes through this code, and inlining it pays.
-set(optimise_fully $<$<CONFIG:Release>:-O3> -fno-semantic-interposition)
+set(optimise_fully $<$<CONFIG:Release>:-O3> -fno-semantic-interposition -fno-plt)
 target_compile_options(tracer PRIVATE ${optimise_fully})
 
 # Reading needs libraries that the shim must not bring along.

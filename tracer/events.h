@@ -449,16 +449,23 @@ struct Record {
 template <class T, class... Choices>
 constexpr bool kIsAnyOf = (std::is_same_v<T, Choices> || ...);
 
+/// As std::visit, but the three events that make up nearly all of a training run need no jump through a table.
+template <class Visitor>
+[[gnu::always_inline]] inline auto visit_event(const Event& event, Visitor visit) {
+  if (const auto* alloc = std::get_if<TensorAlloc>(&event)) return visit(*alloc);
+  if (const auto* free = std::get_if<TensorFree>(&event)) return visit(*free);
+  if (const auto* launch = std::get_if<Launch>(&event)) return visit(*launch);
+  return std::visit(visit, event);
+}
+
 /// Whether a Return follows this event even when the call succeeds.
-inline bool awaits_return(const Event& event) {
-  return std::visit(
-      []<class E>(const E& body) {
-        if constexpr (std::is_same_v<E, Fill>) return !body.async;
-        if constexpr (std::is_same_v<E, Sync>) return !body.polled;
-        return kIsAnyOf<E, Enter, Free, Copy, StreamDestroy, DeviceReset, VmmFree, VmmRelease, VmmMap, VmmUnmap,
-                        VmmAccess>;
-      },
-      event);
+template <class E>
+bool awaits_return(const E& event) {
+  if constexpr (std::is_same_v<E, Event>)
+    return visit_event(event, [](const auto& body) { return awaits_return(body); });
+  if constexpr (std::is_same_v<E, Fill>) return !event.async;
+  if constexpr (std::is_same_v<E, Sync>) return !event.polled;
+  return kIsAnyOf<E, Enter, Free, Copy, StreamDestroy, DeviceReset, VmmFree, VmmRelease, VmmMap, VmmUnmap, VmmAccess>;
 }
 
 inline std::string_view tag_of(const Event& event) {

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <string_view>
 
@@ -52,18 +53,43 @@ enum class FrameId : uint32_t {};
 enum class StackId : uint32_t {};
 enum class KernelId : uint32_t {};
 
+/// Printable ASCII that stands for itself in JSON.
+constexpr bool is_plain_letter(char letter) { return letter >= ' ' && letter != '"' && letter != '\\'; }
+
 /// The name of an API function or an error, interned for the life of the process. Thread-safe and lock-free.
 class Name {
+  /// Stands before each name's letters.
+  struct Prefix {
+    uint16_t size;
+    bool plain;
+  };
+
  public:
+  static constexpr size_t kPrefix = sizeof(Prefix);
+  /// This many bytes can be read from the start of a name's text, however short it is.
+  static constexpr size_t kReadable = 32;
+
   constexpr Name() = default;
   explicit Name(std::string_view text);
 
-  std::string_view text() const;
-  uint32_t index() const { return index_; }
+  std::string_view text() const { return {&store[place_] + kPrefix, prefix().size}; }
+  /// Whether all its letters are plain.
+  bool is_plain() const { return prefix().plain; }
   bool operator==(const Name&) const = default;
 
  private:
-  uint32_t index_ = 0;
+  static constexpr size_t kStoreSize = 1 << 20;
+  static std::array<char, kStoreSize> store;
+
+  static uint32_t keep(std::string_view text);
+
+  Prefix prefix() const {
+    Prefix prefix{};
+    std::memcpy(&prefix, &store[place_], kPrefix);
+    return prefix;
+  }
+
+  uint32_t place_ = 0;
 };
 
 /// When and where a call was made.

@@ -16,11 +16,15 @@ Runtime& CudaDriver::of(const void* function) {
   return *(driver = new CudaDriver(kIndex, library));
 }
 
-KnownKernel CudaDriver::kernel(const void* handle) {
+[[gnu::hot]] KnownKernel CudaDriver::kernel(const void* handle) {
   {
-    const Lock lock(mutex_);
+    const CallLock lock;
     if (const auto known = kernels_.find(handle); known != kernels_.end()) return known->second;
   }
+  return learn_kernel(handle);
+}
+
+KnownKernel CudaDriver::learn_kernel(const void* handle) {
   Recorder* recorder = Recorder::attached();
   if (handle == nullptr || recorder == nullptr) return {};
   KnownKernel kernel;
@@ -39,12 +43,12 @@ KnownKernel CudaDriver::kernel(const void* handle) {
     if (status == Call::kInvalidValue) kernel.layout = shared_layout(layout);  // That is how the list ends.
     break;
   }
-  const Lock lock(mutex_);
+  const CallLock lock;
   return kernels_[handle] = kernel;
 }
 
 void CudaDriver::forget_kernels() {
-  const Lock lock(mutex_);
+  const CallLock lock;
   kernels_.clear();
 }
 

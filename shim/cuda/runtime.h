@@ -25,9 +25,9 @@ class CudaDriver final : public Runtime {
 
  private:
   int32_t ask_device() const override;
+  [[gnu::cold]] KnownKernel learn_kernel(const void* handle);
 
-  std::mutex mutex_;
-  std::unordered_map<const void*, KnownKernel> kernels_;
+  PointerMap<KnownKernel> kernels_;  ///< Guarded by the CallLock.
   std::atomic<uint64_t> introduced_ = 0;
 };
 

@@ -18,29 +18,34 @@ class LayoutCollector {
 
 namespace {
 
+/// Guarded by the CallLock.
 struct KernelRegistry {
   struct Entry {
     KnownKernel kernel;
     const void* module = nullptr;  ///< Null for a kernel that the program was built with.
   };
 
-  std::mutex mutex;
   LayoutsByName layouts;
   std::unordered_map<const void*, LayoutsByName> modules;
-  std::unordered_map<const void*, Entry> kernels;
+  PointerMap<Entry> kernels;
   bool has_stubs = false;
 
   std::optional<KnownKernel> find(const void* handle) {
-    const Lock lock(mutex);
+    const CallLock lock;
     const auto found = kernels.find(handle);
     return found != kernels.end() ? std::optional(found->second.kernel) : std::nullopt;
+  }
+
+  void forget_kernels_of(const void* module) {
+    for (auto entry = kernels.begin(); entry != kernels.end();)
+      entry = entry->second.module == module ? kernels.erase(entry) : std::next(entry);
   }
 
   KnownKernel add(const void* handle, const char* name, const void* module, LayoutsByName& just_loaded) {
     Recorder* recorder = Recorder::attached();
     KnownKernel kernel{.id = recorder != nullptr ? recorder->kernel(name) : KernelId{}};
     const size_t hash = std::hash<std::string_view>{}(name);
-    const Lock lock(mutex);
+    const CallLock lock;
     if (module != nullptr) modules[module].merge(just_loaded);
     const LayoutsByName& own = module != nullptr ? modules[module] : just_loaded;
     const LayoutsByName& source = own.contains(hash) ? own : layouts;
@@ -65,7 +70,7 @@ void learn_layouts(std::string_view code_object) {
     const size_t hash = std::hash<std::string_view>{}(name);
     const Layout* shared = shared_layout(layout);
     if (LayoutCollector* collector = this_thread().layouts) note_layout(collector->found, hash, shared);
-    const Lock lock(registry().mutex);
+    const CallLock lock;
     note_layout(registry().layouts, hash, shared);
   });
 }
@@ -90,7 +95,7 @@ int load_module(HipCall& call, void* const* module) {
   LayoutCollector collector;
   const int status = call.observe();
   if (status == Call::kSuccess) {
-    const Lock lock(registry().mutex);
+    const CallLock lock;
     registry().modules[*module] = std::move(collector.found);
   }
   return status;
@@ -107,22 +112,20 @@ int get_stub_function(HipCall& call, void* const* function, const void* stub) {
   const KnownKernel kernel = kernel_of_stub(call, stub);
   const int status = call.observe();
   if (status == Call::kSuccess) {
-    const Lock lock(registry().mutex);
+    const CallLock lock;
     registry().kernels[*function] = {kernel};
   }
   return status;
 }
 
 void forget_module(const void* module) {
-  const Lock lock(registry().mutex);
-  if (registry().modules.erase(module) == 0) return;
-  std::erase_if(registry().kernels, [&](const auto& entry) { return entry.second.module == module; });
+  const CallLock lock;
+  if (registry().modules.erase(module) != 0) registry().forget_kernels_of(module);
 }
 
 void forget_stubs() {
-  const Lock lock(registry().mutex);
-  if (!std::exchange(registry().has_stubs, false)) return;
-  std::erase_if(registry().kernels, [](const auto& entry) { return entry.second.module == nullptr; });
+  const CallLock lock;
+  if (std::exchange(registry().has_stubs, false)) registry().forget_kernels_of(nullptr);
 }
 
 }  // namespace hipsentry

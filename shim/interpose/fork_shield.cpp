@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,16 +12,9 @@
 
 namespace hipsentry {
 
-__thread ThreadState hipsentry_thread;
-
-uint32_t thread_id() {
-  ThreadState& thread = this_thread();
-  if (thread.tid == 0) thread.tid = static_cast<uint32_t>(gettid());
-  return thread.tid;
-}
-
 namespace {
 
+std::atomic<bool> call_lock_taken = false;
 std::atomic<int> shielded_threads = 0;
 std::atomic<int> forking_threads = 0;
 std::atomic<void (*)(bool)> child_handler = nullptr;
@@ -31,7 +25,8 @@ void before_fork() {
   ++forking_threads;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
   const bool from_inside = this_thread().fork_shields > 0;
-  while (!from_inside && shielded_threads > 0 && std::chrono::steady_clock::now() < deadline) sched_yield();
+  while (!from_inside && (shielded_threads > 0 || call_lock_taken) && std::chrono::steady_clock::now() < deadline)
+    sched_yield();
   fork_is_sound = !from_inside && std::chrono::steady_clock::now() < deadline;
   // Other fork handlers may call hooks on this thread, which must not wait for itself.
   ++this_thread().fork_shields;
@@ -45,11 +40,45 @@ void after_fork_in_parent() {
 void after_fork_in_child() {
   shielded_threads = --this_thread().fork_shields > 0 ? 1 : 0;
   forking_threads = 0;
+  call_lock_taken = false;  // A thread may have had it for the moment that it takes to notice the fork.
   this_thread().tid = 0;
   child_handler.load()(fork_is_sound);
 }
 
+/// A thread that is shielded already goes on during a fork, since the fork is waiting for it.
+bool try_call_lock() {
+  if (call_lock_taken.exchange(true)) return false;
+  if (forking_threads == 0 || this_thread().fork_shields > 1) return true;
+  call_lock_taken.store(false, std::memory_order_release);
+  return false;
+}
+
+/// In the end it sleeps, so that a holder of lower priority gets to run.
+[[gnu::cold, gnu::noinline]] void wait_for_call_lock() {
+  constexpr unsigned kSpins = 200;
+  const KeepErrno keep_errno;
+  for (uint64_t tries = 0; call_lock_taken.load(std::memory_order_relaxed) || !try_call_lock(); ++tries) {
+    constexpr timespec kNap{0, 20'000};
+    if (tries < kSpins) {
+      __builtin_ia32_pause();
+    } else {
+      syscall(SYS_nanosleep, &kNap, nullptr);  // The C library's is a cancellation point.
+    }
+  }
+}
+
 }  // namespace
+
+CallLock::CallLock() {
+  ++this_thread().fork_shields;
+  if (!try_call_lock()) wait_for_call_lock();
+}
+
+CallLock::~CallLock() {
+  call_lock_taken.store(false, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // Until it is free, a signal handler's calls must pass through.
+  --this_thread().fork_shields;
+}
 
 ForkShield::ForkShield() {
   if (this_thread().fork_shields++ > 0) return;

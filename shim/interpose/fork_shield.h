@@ -18,6 +18,16 @@ class ForkShield {
   static void install(void (*in_child)(bool sound));
 };
 
+/// The one lock that every call takes, and holds only briefly. It shields from forks too. It costs one atomic
+/// instruction where a Lock costs four, because its waiters poll and so need no waking. Not recursive.
+class CallLock {
+ public:
+  CallLock();
+  CallLock(const CallLock&) = delete;
+  CallLock& operator=(const CallLock&) = delete;
+  ~CallLock();
+};
+
 /// Every mutex of the shim is taken through this.
 class Lock {
  public:

@@ -40,7 +40,10 @@ struct Hook {
   static Hook* find(const char* symbol);
 
   /// The function's name, without C++ mangling.
-  Name name();
+  Name name() {
+    const Name known = cached_name.load(std::memory_order_acquire);
+    return known != Name{} ? known : make_name();
+  }
 
   /// Where the route leads, or null if no loaded library has the function.
   void* target(Route& route) {
@@ -55,6 +58,7 @@ struct Hook {
   void* stub_for(void* function, bool lazy = false);
 
  private:
+  Name make_name();
   void* resolve(Route& route) const;
 };
 

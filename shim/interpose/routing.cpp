@@ -145,13 +145,10 @@ Hook* Hook::find(const char* symbol) {
   return found != all().end() ? *found : nullptr;
 }
 
-Name Hook::name() {
-  Name name = cached_name.load(std::memory_order_acquire);
-  if (name == Name{}) {
-    const std::string plain = demangle(symbol);
-    name = Name(plain.substr(0, plain.find('(')));
-    cached_name.store(name, std::memory_order_release);
-  }
+Name Hook::make_name() {
+  const std::string plain = demangle(symbol);
+  const Name name(plain.substr(0, plain.find('(')));
+  cached_name.store(name, std::memory_order_release);
   return name;
 }
 

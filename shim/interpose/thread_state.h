@@ -2,6 +2,7 @@
 // the thread's first instruction to its last.
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 
 namespace hipsentry {
@@ -18,6 +19,7 @@ struct ThreadState {
   const void* device_of;  ///< The runtime whose current device `device` is.
   int32_t device;
   int32_t displaced_error;
+  uintptr_t stack_start, stack_end;  ///< Both zero until they have been asked for.
 };
 
 extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState hipsentry_thread;
@@ -25,5 +27,26 @@ extern "C" [[gnu::tls_model("initial-exec")]] __thread ThreadState hipsentry_thr
 inline ThreadState& this_thread() { return hipsentry_thread; }
 
 uint32_t thread_id();
+
+/// Call it before `is_on_own_stack`, which until then is always false. It may allocate.
+void find_own_stack();
+
+/// False for a coroutine's stack, or a signal handler's.
+inline bool is_on_own_stack(const void* address) {
+  const auto place = reinterpret_cast<uintptr_t>(address);
+  return place >= this_thread().stack_start && place + sizeof(void*) <= this_thread().stack_end;
+}
+
+/// The program sees errno as its own calls left it.
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
 
 }  // namespace hipsentry

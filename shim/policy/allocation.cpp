@@ -195,12 +195,12 @@ int reset_device(HipCall& call) {
   std::vector<Address> redirected;
   if (Recorder* recorder = Recorder::attached()) {
     recorder->inspect([&](const Model& model) {
-      for (const auto& [address, block] : model.blocks.live()) {
+      for (const Block& block : model.blocks.live()) {
         if (block.device != call.device() || block.runtime != call.runtime().index() ||
             block.kind != MemoryKind::kDevice)
           continue;
-        forget_redzone(address);
-        if (block.redirected) redirected.push_back(address);
+        forget_redzone(block.range.address);
+        if (block.redirected) redirected.push_back(block.range.address);
       }
     });
   }

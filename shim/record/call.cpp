@@ -33,7 +33,7 @@ Error Runtime::error_named(int status, const char* name) {
   return {status, Name(name != nullptr ? name : "an error"), cause};
 }
 
-Recorded BasicCall::record(Event&& event) {
+[[gnu::hot]] Recorded BasicCall::record(Event&& event) {
   Recorder* recorder = Recorder::attached();
   return recorder != nullptr ? recorder->record(origin_, std::move(event)) : Recorded{};
 }
@@ -50,7 +50,7 @@ int BasicCall::give_up() {
   return result_ ? *result_ : forward_();
 }
 
-LayerCall::LayerCall(Hook& hook, Route& route, Forward forward) : BasicCall(hook, route, forward) {
+[[gnu::hot]] LayerCall::LayerCall(Hook& hook, Route& route, Forward forward) : BasicCall(hook, route, forward) {
   origin_.caller.tid = thread_id();
   if (const Call* outer = this_thread().call) {
     origin_.caller = outer->origin().caller;
@@ -58,7 +58,7 @@ LayerCall::LayerCall(Hook& hook, Route& route, Forward forward) : BasicCall(hook
   }
 }
 
-Call::Call(Hook& hook, Route& route, Forward forward, Runtime& (*runtime_of)(const void* function))
+[[gnu::hot]] Call::Call(Hook& hook, Route& route, Forward forward, Runtime& (*runtime_of)(const void* function))
     : BasicCall(hook, route, forward),
       runtime_(runtime_on(route, runtime_of)),
       per_thread_stream_(hook.per_thread_stream) {
@@ -67,16 +67,16 @@ Call::Call(Hook& hook, Route& route, Forward forward, Runtime& (*runtime_of)(con
   origin_.caller.device = runtime_.current_device();
 }
 
-Call::~Call() { this_thread().call = nullptr; }
+[[gnu::hot]] Call::~Call() { this_thread().call = nullptr; }
 
-void Call::announce(Event&& event) {
+[[gnu::hot]] void Call::announce(Event&& event) {
   awaits_return_ = awaits_return(event);
   const Recorded recorded = record(std::move(event));
   seq_ = recorded.seq;
   refused_ |= recorded.refuse;
 }
 
-int Call::watched(Forward perform) {
+[[gnu::hot]] int Call::watched(Forward perform) {
   Recorder* recorder = Recorder::attached();
   if (recorder == nullptr || recorder->options().hang_timeout.count() == 0) return forwarding(perform);
   recorder->capture_stack(origin_);
@@ -84,7 +84,7 @@ int Call::watched(Forward perform) {
   return forwarding(perform);
 }
 
-int Call::conclude(int status) {
+[[gnu::hot]] int Call::conclude(int status) {
   const bool failed = status != kSuccess && status != kNotReady;
   if (awaits_return_ || failed) {
     Return result{.call = seq_, .error = error_of(status)};
@@ -98,7 +98,7 @@ std::optional<Error> Call::error_of(int status) const {
   return status == kSuccess ? std::nullopt : std::optional(runtime_.describe(status));
 }
 
-Handle Call::stream(const void* handle) const {
+[[gnu::hot]] Handle Call::stream(const void* handle) const {
   constexpr Handle kLegacyStream{1};
   const Handle stream = handle_of(handle);
   if (stream != kNullStream && stream != kLegacyStream) return stream;

@@ -21,15 +21,18 @@ bool could_be_pointer(uint64_t word) {
 
 void scan(const Parameter& parameter, uint32_t index, const char* bytes, std::vector<Argument>& arguments) {
   const size_t first = arguments.size();
-  for (size_t offset = round_up(parameter.offset, kWordSize) - parameter.offset; offset + kWordSize <= parameter.size;
-       offset += kWordSize) {
+  const bool declared = parameter.pointer;
+  const char* end = bytes + parameter.size - kWordSize;
+  for (const char* at = bytes + round_up(parameter.offset, kWordSize) - parameter.offset; at <= end; at += kWordSize) {
     uint64_t word = 0;
-    std::memcpy(&word, bytes + offset, kWordSize);
-    if (parameter.pointer && word != 0) arguments.push_back({index, {word}});
-    if (!parameter.pointer && could_be_pointer(word)) arguments.push_back({index, {word}, Passing::kWord});
+    std::memcpy(&word, at, kWordSize);
+    if (declared ? word == 0 : !could_be_pointer(word)) continue;
+    Argument& argument = arguments.emplace_back();
+    argument.index = index;
+    argument.address = {word};
+    if (!declared) argument.in = Passing::kWord;
   }
-  if (!parameter.pointer && parameter.size <= kLargestPacked &&
-      (arguments.size() - first) * kWordSize == parameter.size) {
+  if (!declared && parameter.size <= kLargestPacked && (arguments.size() - first) * kWordSize == parameter.size) {
     for (size_t i = first; i < arguments.size(); ++i) arguments[i].in = Passing::kPacked;
   }
 }
@@ -58,11 +61,13 @@ const Layout* shared_layout(const Layout& layout) {
   return &*layouts.all.insert(layout).first;
 }
 
-std::optional<std::vector<Argument>> read_arguments(const Layout* layout, void** pointers, void** extra) {
+[[gnu::hot, gnu::flatten]] std::optional<std::vector<Argument>> read_arguments(const Layout* layout, void** pointers,
+                                                                               void** extra) {
   const std::string_view buffer = packed_buffer(extra);
   if (layout == nullptr || (!layout->empty() && pointers == nullptr && buffer.empty())) return std::nullopt;
   std::vector<Argument> arguments;
-  arguments.reserve(layout->size());
+  constexpr size_t kUsuallyEnough = 40;  // And still a size that malloc keeps at hand.
+  arguments.reserve(kUsuallyEnough);
   for (uint32_t index = 0; index < layout->size(); ++index) {
     const Parameter& parameter = (*layout)[index];
     if (parameter.size < kWordSize) continue;
@@ -75,7 +80,8 @@ std::optional<std::vector<Argument>> read_arguments(const Layout* layout, void**
   return arguments;
 }
 
-Launch launch_of(KnownKernel kernel, Handle stream, Dimensions grid, Dimensions block, void** pointers, void** extra) {
+[[gnu::hot]] Launch launch_of(KnownKernel kernel, Handle stream, Dimensions grid, Dimensions block, void** pointers,
+                              void** extra) {
   Launch launch{.kernel = kernel.id, .stream = stream, .grid = grid, .block = block, .opaque = true};
   if (auto arguments = read_arguments(kernel.layout, pointers, extra)) {
     launch.args = std::move(*arguments);
@@ -85,8 +91,9 @@ Launch launch_of(KnownKernel kernel, Handle stream, Dimensions grid, Dimensions 
 }
 
 NodeWork kernel_work(KnownKernel kernel, void** pointers, void** extra) {
-  return {.kernel = kernel.id,
-          .args = read_arguments(kernel.layout, pointers, extra).value_or(std::vector<Argument>{})};
+  NodeWork work{.kernel = kernel.id};
+  if (const auto arguments = read_arguments(kernel.layout, pointers, extra)) work.args = *arguments;
+  return work;
 }
 
 }  // namespace hipsentry

@@ -4,9 +4,11 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 
 #include "shim/interpose/loaded_object.h"
+#include "shim/record/hashing.h"
 #include "tracer/text.h"
 
 namespace hipsentry {
@@ -21,21 +23,21 @@ struct PythonLayout {
   bool has_cframe;
   // In a frame.
   uint16_t previous, code, instruction, owner, is_entry;
-  // In a code object.
-  uint16_t bytecode, first_line, filename, name;
+  // In a code object. No two have the same serial number, co_version, until the numbers run out and all get zero.
+  uint16_t bytecode, first_line, filename, name, serial;
   // In any object, and in a string.
   uint16_t type, length, state, ascii_data, other_data, kind_shift;
 };
 
 // clang-format off
 constexpr std::array<PythonLayout, 7> kPythonLayouts = {{
-    {"3.9.",  false, 24, 0, false, 24, 32, 104,  0,  0,   0, 40, 104, 112,  8, 16, 32, 48, 72, 2},
-    {"3.10.", false, 24, 0, false, 24, 32,  96,  0,  0,   0, 40, 104, 112,  8, 16, 32, 48, 72, 2},
-    {"3.11.", false, 56, 8, true,  48, 32,  56,  0, 68, 184, 72, 112, 120,  8, 16, 32, 48, 72, 2},
-    {"3.12.", false, 56, 0, true,   8,  0,   0, 70,  0,   0, 68, 112, 120,  8, 16, 32, 40, 56, 2},
-    {"3.13.", false, 72, 0, false,  8,  0,   0, 70,  0,   0, 68, 112, 120,  8, 16, 32, 40, 56, 2},
-    {"3.14.", false, 72, 0, false,  8,  0,   0, 74,  0,   0, 68, 112, 120,  8, 16, 32, 40, 56, 2},
-    {"3.14.", true,  72, 0, false,  8,  0,   0, 78,  0,   0, 84, 128, 136, 24, 32, 48, 56, 72, 8},
+    {"3.9.",  false, 24, 0, false, 24, 32, 104,  0,  0,   0, 40, 104, 112,   0,  8, 16, 32, 48, 72, 2},
+    {"3.10.", false, 24, 0, false, 24, 32,  96,  0,  0,   0, 40, 104, 112,   0,  8, 16, 32, 48, 72, 2},
+    {"3.11.", false, 56, 8, true,  48, 32,  56,  0, 68, 184, 72, 112, 120,   0,  8, 16, 32, 48, 72, 2},
+    {"3.12.", false, 56, 0, true,   8,  0,  56, 70,  0,   0, 68, 112, 120,  92,  8, 16, 32, 40, 56, 2},
+    {"3.13.", false, 72, 0, false,  8,  0,  56, 70,  0,   0, 68, 112, 120,  92,  8, 16, 32, 40, 56, 2},
+    {"3.14.", false, 72, 0, false,  8,  0,  56, 74,  0,   0, 68, 112, 120,  92,  8, 16, 32, 40, 56, 2},
+    {"3.14.", true,  72, 0, false,  8,  0,  56, 78,  0,   0, 84, 128, 136, 108, 24, 32, 48, 56, 72, 8},
 }};
 // clang-format on
 
@@ -65,7 +67,7 @@ struct Interpreter {
     return find(this_thread_state, "PyGILState_GetThisThreadState") && find(line_at, "PyCode_Addr2Line") &&
            find(code_type, "PyCode_Type") &&
            (find(is_finalizing, "Py_IsFinalizing") || find(is_finalizing, "_Py_IsFinalizing")) &&
-           (layout.instruction != 0 || find(offset_of, "PyUnstable_InterpreterFrame_GetLasti"));
+           (layout.owner == 0 || find(offset_of, "PyUnstable_InterpreterFrame_GetLasti"));
   }
 
   int offset_in(const char* frame, const char* code) const {
@@ -97,7 +99,7 @@ struct Interpreter {
     return text;
   }
 
-  uint64_t identity_of(const char* code, int offset) const {
+  [[gnu::noinline]] uint64_t identity_of(const char* code, int offset) const {
     size_t width = 0;
     const std::string_view file = characters(member(code, layout.filename), width);
     uint64_t ending = 0;
@@ -112,6 +114,27 @@ struct Interpreter {
     const uint64_t place = uint64_t{member<uint32_t>(code, layout.first_line)} << 32 | static_cast<uint32_t>(offset);
     return mix(mix(Address::of(code).value, place),
                mix(Address::of(member(code, layout.name)).value, ending + file.size()));
+  }
+
+  /// Visits the calling thread's innermost frames. The code is null for one of the interpreter's own.
+  template <class Visitor>
+  void walk(size_t most, Visitor visit) const {
+    constexpr int kOwnedByInterpreter = 3;
+    constexpr uintptr_t kTagBits = 3;
+    // At shutdown, the main thread frees the other threads' frames.
+    const char* state = is_finalizing() == 0 ? this_thread_state() : nullptr;
+    const char* frame = state != nullptr ? member(state, layout.top) : nullptr;
+    if (layout.has_cframe && frame != nullptr) frame = member(frame, layout.top_in_cframe);
+    for (; frame != nullptr && most > 0; frame = member(frame, layout.previous)) {
+      if (layout.owner != 0 && frame[layout.owner] >= kOwnedByInterpreter) {
+        visit(frame, nullptr);
+        continue;
+      }
+      const auto* code = reinterpret_cast<const char*>(member<uintptr_t>(frame, layout.code) & ~kTagBits);
+      if (code == nullptr || member<const void*>(code, layout.type) != code_type) continue;
+      visit(frame, code);
+      --most;
+    }
   }
 };
 
@@ -147,30 +170,35 @@ std::optional<std::string> find_python() {
   return std::nullopt;
 }
 
-size_t capture_python_stack(std::span<PythonFrame> frames) {
-  constexpr int kOwnedByInterpreter = 3;
-  constexpr uintptr_t kTagBits = 3;
+size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames) {
   const Interpreter* python = interpreter.load(std::memory_order_acquire);
-  // At shutdown, the main thread frees the other threads' frames.
-  const char* state = python != nullptr && python->is_finalizing() == 0 ? python->this_thread_state() : nullptr;
-  if (state == nullptr) return 0;
+  if (python == nullptr) return 0;
   const PythonLayout& layout = python->layout;
-  const char* frame = member(state, layout.top);
-  if (layout.has_cframe && frame != nullptr) frame = member(frame, layout.top_in_cframe);
-
   size_t count = 0;
-  for (; frame != nullptr && count < frames.size(); frame = member(frame, layout.previous)) {
-    if (layout.owner != 0 && frame[layout.owner] >= kOwnedByInterpreter) {
-      if (count > 0) frames[count - 1].ends_group = true;
-      continue;
+  python->walk(frames.size(), [&](const char* frame, const char* code) {
+    if (code != nullptr) {
+      const int offset = python->offset_in(frame, code);
+      const bool ends_group = layout.is_entry != 0 ? frame[layout.is_entry] != 0 : layout.owner == 0;
+      frames[count++] = {code, offset, ends_group, python->identity_of(code, offset)};
+    } else if (count > 0) {
+      frames[count - 1].ends_group = true;
     }
-    const auto* code = reinterpret_cast<const char*>(member<uintptr_t>(frame, layout.code) & ~kTagBits);
-    if (code == nullptr || member<const void*>(code, layout.type) != python->code_type) continue;
-    const int offset = python->offset_in(frame, code);
-    const bool ends_group = layout.is_entry != 0 ? frame[layout.is_entry] != 0 : layout.owner == 0;
-    frames[count++] = {code, offset, ends_group, python->identity_of(code, offset)};
-  }
+  });
   return count;
+}
+
+[[gnu::hot]] uint64_t hash_python_stack() {
+  const Interpreter* python = interpreter.load(std::memory_order_acquire);
+  if (python == nullptr) return 0;
+  const PythonLayout& layout = python->layout;
+  uint64_t hash = 0;
+  python->walk(kMostPythonFrames, [&](const char* frame, const char* code) {
+    if (code == nullptr) return;
+    const uint64_t serial = layout.serial != 0 ? member<uint32_t>(code, layout.serial) : 0;
+    hash = std::rotl(hash, 7) + (serial != 0 ? mix(serial, member<uint64_t>(frame, layout.instruction))
+                                             : python->identity_of(code, python->offset_in(frame, code)));
+  });
+  return hash;
 }
 
 std::optional<Source> describe(const PythonFrame& frame) {

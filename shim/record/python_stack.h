@@ -23,18 +23,18 @@ struct PythonFrame {
 /// Call with no lock held.
 std::optional<std::string> find_python();
 
+constexpr size_t kMostPythonFrames = 64;
+
 /// Returns how many frames it stored, innermost first.
-size_t capture_python_stack(std::span<PythonFrame> frames);
+size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames);
+
+/// Tells one Python stack from another, for far less than it costs to capture one.
+uint64_t hash_python_stack();
 
 /// Call while the frame is still on this thread's stack. Nothing for the interpreter's hidden frames.
 std::optional<Source> describe(const PythonFrame& frame);
 
 enum class NativeRole : uint8_t { kOther, kInterpreter, kEvaluationLoop };
 NativeRole role_of(const void* return_address);
-
-inline uint64_t mix(uint64_t left, uint64_t right) {
-  const auto product = static_cast<__uint128_t>(left ^ 0xa0761d6478bd642f) * (right ^ 0xe7037ed1a0b428db);
-  return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
-}
 
 }  // namespace hipsentry

@@ -38,18 +38,6 @@ Options options_from_environment() {
   return options;
 }
 
-/// The program sees errno as its own calls left it.
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
-
 }  // namespace
 
 Recorder::Recorder() : options_(options_from_environment()), checker_(dictionary_, history_for(options_.max_trace)) {
@@ -60,8 +48,7 @@ Recorder::Recorder() : options_(options_from_environment()), checker_(dictionary
   }
 }
 
-Recorder* Recorder::attach() {
-  if (Recorder* recorder = attached()) return recorder;
+Recorder* Recorder::start() {
   if (given_up || getauxval(AT_SECURE) != 0) return nullptr;
   const KeepErrno keep_errno;
   load_unwinder();
@@ -113,60 +100,61 @@ void Recorder::give_up() {
   if (!given_up.exchange(true)) say("hipsentry: out of host memory; checking has stopped\n");
 }
 
-void Recorder::capture_stack(Origin& origin) {
-  if (origin.stack) return;
+[[gnu::hot]] Recorded Recorder::record(Origin& origin, Event&& event) {
   const KeepErrno keep_errno;
-  const ForkShield shield;
-  const CapturedStack stack(true);
-  const Lock lock(mutex_);
-  origin.stack = stacks_.intern(stack);
+  capture_stack(origin);
+  const auto now = std::chrono::steady_clock::now();
+  Site site;
+  std::vector<FindingLog::Raised> raised;
+  {
+    const CallLock lock;
+    const Site& last = checker_.model().summary.last;
+    site = {last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
+    if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
+    if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
+    writer_->write(site, origin.caller, event);
+    if (checker_.check(site, origin.caller, event).empty() && complaint_.empty()) [[likely]]
+      return {site.seq};
+    raised = store_findings();
+  }
+  return {site.seq, respond_to(raised, event)};
 }
 
-Recorded Recorder::record(Origin& origin, Event&& event) {
-  const KeepErrno keep_errno;
-  Record record{.site = {.api = origin.api}, .caller = origin.caller, .event = std::move(event)};
+std::vector<FindingLog::Raised> Recorder::store_findings() {
+  writer_->write_findings();
+  standings_.resize(checker_.findings().all().size(), suppressions_.empty() ? Standing::kShown : Standing::kPending);
+  return checker_.findings().raised();
+}
+
+bool Recorder::respond_to(const std::vector<FindingLog::Raised>& raised, const Event& event) {
   std::vector<size_t> fresh;
   std::string complaint;
   bool error = false;
   {
-    const ForkShield shield;
-    const CapturedStack stack(!origin.stack);
-    const auto now = std::chrono::steady_clock::now();
-
-    const Lock lock(mutex_);
-    if (!origin.stack) origin.stack = stacks_.intern(stack);
-    const Site& last = checker_.model().summary.last;
-    record.site = {last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
-    if (auto* launch = std::get_if<Launch>(&record.event)) checker_.sift(launch->args);
-    if (auto* node = std::get_if<GraphNode>(&record.event)) checker_.sift(node->work.args);
-    writer_->write(record);
-    const auto& raised = checker_.check(record);
-    if (!raised.empty()) writer_->write_findings();
+    const CallLock lock;
     for (const FindingLog::Raised& one : raised) {
       const Severity severity = checker_.findings().all()[one.index].severity();
-      if (one.fresh) standings_.push_back(suppressions_.empty() ? Standing::kShown : Standing::kPending);
       if (one.fresh && severity != Severity::kNote) fresh.push_back(one.index);
       error |= severity == Severity::kError && standings_[one.index] == Standing::kShown;
     }
-    if (!complaint_.empty()) complaint.swap(complaint_);
+    complaint.swap(complaint_);
   }
 
   if (!complaint.empty()) warn(fmt::format("cannot write the trace: {}. The program and its checks go on.", complaint));
   for (const size_t index : fresh) {
     const bool shown_error = announce(index);
     // After a fault, what happens next is the runtime's business.
-    if (shown_error && options_.on_error == OnError::kAbort && !std::holds_alternative<Fault>(record.event))
-      std::abort();
+    if (shown_error && options_.on_error == OnError::kAbort && !std::holds_alternative<Fault>(event)) std::abort();
     error |= shown_error;
   }
-  return {record.site.seq, error && options_.on_error != OnError::kReport};
+  return error && options_.on_error != OnError::kReport;
 }
 
 bool Recorder::announce(size_t index) {
   std::vector<Module> modules;
   std::vector<Frame> frames;
   {
-    const Lock lock(mutex_);
+    const CallLock lock;
     std::set<FrameId> frame_ids;
     std::set<ModuleId> module_ids;
     for (const StackId stack : checker_.findings().all()[index].stacks()) {
@@ -183,7 +171,7 @@ bool Recorder::announce(size_t index) {
   std::string text;
   bool error = false;
   {
-    const Lock lock(mutex_);
+    const CallLock lock;
     for (const Frame& frame : frames) {
       dictionary_.frames.put(frame);
       // Stored, these still hold after the program is rebuilt or the trace is moved.
@@ -207,7 +195,7 @@ bool Recorder::announce(size_t index) {
 
 KernelId Recorder::kernel(const std::string& name) {
   constexpr size_t kLongestStoredName = 8 << 10;
-  const Lock lock(mutex_);
+  const CallLock lock;
   KernelId& id = kernels_[std::hash<std::string>{}(name)];
   if (id == KernelId{}) id = dictionary_.kernels.add({.name = abbreviate(name, kLongestStoredName)});
   return id;
@@ -217,14 +205,14 @@ void Recorder::record_exit(int status, bool abrupt) {
   if (pid_ != getpid()) return;  // A child of vfork shares this memory.
   Origin origin{.caller = {.tid = thread_id()}, .stack = StackId{}};
   record(origin, Exit{.status = status & 0xff, .abrupt = abrupt});
-  const Lock lock(mutex_);
+  const CallLock lock;
   writer_->trim();
 }
 
 void Recorder::sync_to_disk() {
   std::vector<std::string> paths;
   {
-    const Lock lock(mutex_);
+    const CallLock lock;
     paths = writer_->take_unsynced();
   }
   paths.push_back(options_.output + "/.");

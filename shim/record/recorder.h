@@ -24,12 +24,15 @@ struct Recorded {
   bool refuse = false;  ///< The event is an error, and the policy is not to forward the call.
 };
 
-/// Thread-safe. Its lock is held for the model's update and the trace's append, which gives one order that a replay
+/// Thread-safe. The CallLock is held for the model's update and the trace's append, which gives one order that a replay
 /// can follow, and for nothing slow.
 class Recorder {
  public:
   /// Starts recording if this process has not yet. Null if it must not: it is set-uid, or the shim has given up.
-  static Recorder* attach();
+  static Recorder* attach() {
+    Recorder* recorder = attached();
+    return recorder != nullptr ? recorder : start();
+  }
   /// Null until this process has made a GPU call.
   static Recorder* attached() { return active.load(std::memory_order_acquire); }
   /// The host has run out of memory. From now on, every call passes straight through.
@@ -38,13 +41,15 @@ class Recorder {
   const Options& options() const { return options_; }
 
   Recorded record(Origin& origin, Event&& event);
-  void capture_stack(Origin& origin);
+  void capture_stack(Origin& origin) {
+    if (!origin.stack) origin.stack = stacks_.capture();
+  }
   KernelId kernel(const std::string& name);
 
   /// Lets a policy look at the model, under the lock.
   template <class Reader>
   auto inspect(Reader read) {
-    const Lock lock(mutex_);
+    const CallLock lock;
     return read(checker_.model());
   }
 
@@ -56,8 +61,12 @@ class Recorder {
   enum class Standing : uint8_t { kPending, kShown, kSuppressed };
 
   Recorder();
+  [[gnu::cold]] static Recorder* start();
   void open_trace();
   static void after_fork(bool sound);
+  [[gnu::noinline]] std::vector<FindingLog::Raised> store_findings();
+  /// Tells the user what is new. True if the call is to be refused.
+  [[gnu::noinline]] bool respond_to(const std::vector<FindingLog::Raised>& raised, const Event& event);
   /// Prints a new finding, unless it is suppressed. True if that was an error.
   bool announce(size_t index);
 
@@ -65,7 +74,6 @@ class Recorder {
 
   Options options_;
   std::vector<Suppression> suppressions_;
-  std::mutex mutex_;
   Dictionary dictionary_;
   StackTable stacks_{dictionary_};
   std::unordered_map<size_t, KernelId> kernels_;

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "shim/interpose/fork_shield.h"
 #include "shim/interpose/routing.h"
-
-// The linker puts these around the shim's code.
-extern "C" [[gnu::visibility("hidden")]] const char shim_start __asm__("__ehdr_start");
-extern "C" [[gnu::visibility("hidden")]] const char shim_code_end __asm__("__etext");
+#include "shim/record/hashing.h"
 
 namespace hipsentry {
 namespace {
@@ -42,12 +40,12 @@ std::vector<size_t> place_groups(std::span<void* const> native, size_t groups) {
 
 }  // namespace
 
-void CapturedStack::digest() {
+CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(capture_python_stack(python_)) {
   // One call of the program's must have one stack, whichever way it took through the shim.
   size_t kept = 0;
   uint64_t sum = 0;  // The terms do not depend on one another, so they are worked out side by side.
   for (void* address : native()) {
-    if (address >= &shim_start && address < &shim_code_end) continue;
+    if (is_shim_code(address)) continue;
     native_[kept] = address;
     sum += mix(Address::of(address).value, ++kept * 0x9e3779b97f4a7c15);
   }
@@ -56,8 +54,36 @@ void CapturedStack::digest() {
   for (const PythonFrame& frame : python()) hash_ = mix(hash_, frame.identity);
 }
 
+[[gnu::hot, gnu::noinline]] StackId StackTable::capture() {
+  const CallPaths::Start start{static_cast<void* const*>(__builtin_frame_address(0)), hash_python_stack()};
+  {
+    const CallLock lock;
+    if (loads_ == library_loads.load(std::memory_order_relaxed)) {
+      if (const std::optional<StackId> known = paths_.recognise(start)) return *known;
+    }
+  }
+  return unwind_from(start);
+}
+
+StackId StackTable::unwind_from(const CallPaths::Start& start) {
+  const KeepErrno keep_errno;
+  const ForkShield shield;
+  find_own_stack();
+  const CapturedStack stack;
+  StackId id{};
+  {
+    const CallLock lock;
+    if (loads_ != library_loads.load(std::memory_order_relaxed)) forget_unloaded();
+    id = intern(stack);
+    if (!paths_.is_worth_learning(start)) return id;
+  }
+  const std::vector<void* const*> slots = find_return_slots(stack.native().size());
+  const CallLock lock;
+  paths_.learn(start, slots, id);
+  return id;
+}
+
 StackId StackTable::intern(const CapturedStack& stack) {
-  if (loads_ != library_loads.load(std::memory_order_relaxed)) forget_unloaded();
   if (const auto known = stacks_.find(stack.hash()); known != stacks_.end()) return known->second;
 
   // Past this budget, new stacks keep only their innermost frames, and in the end none.
@@ -81,6 +107,7 @@ void StackTable::forget_unloaded() {
   const uint64_t unloads = LoadedObject::unloads();
   if (std::exchange(unloads_, unloads) == unloads) return;
   // An address may now be in another library.
+  paths_ = {};
   stacks_.clear();
   frames_.clear();
   modules_.clear();
@@ -109,9 +136,9 @@ std::vector<FrameId> StackTable::frames_of(const CapturedStack& stack, size_t mo
 }
 
 FrameId StackTable::python_frame(const PythonFrame& frame) {
-  constexpr size_t kMostPythonFrames = 16 << 10;
+  constexpr size_t kMostPythonLines = 16 << 10;
   if (const auto known = python_frames_.find(frame.identity); known != python_frames_.end()) return known->second;
-  if (python_frames_.size() >= kMostPythonFrames) return {};
+  if (python_frames_.size() >= kMostPythonLines) return {};
   const std::optional<Source> source = describe(frame);
   return python_frames_[frame.identity] =
              source ? dictionary_.frames.add({.python = true, .sources = {*source}}) : FrameId{};

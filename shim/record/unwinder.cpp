@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,11 +14,38 @@
 #include "shim/interpose/fork_shield.h"
 #include "shim/interpose/routing.h"
 
+// The linker puts these around the shim's code.
+extern "C" [[gnu::visibility("hidden")]] const char shim_start __asm__("__ehdr_start");
+extern "C" [[gnu::visibility("hidden")]] const char shim_code_end __asm__("__etext");
+
 namespace hipsentry {
 namespace {
 
 using Backtrace = int (*)(void** addresses, int size);
 std::atomic<Backtrace> unwinder = nullptr;
+
+/// libunwind's calls for walking one frame at a time. They are set before `unwinder` is.
+struct Stepping {
+  using Cursor = std::array<uintptr_t, 127>;
+  static constexpr int kStackPointer = 7;
+  static constexpr int kInstructionPointer = 16;
+
+  int (*get_context)(ucontext_t* context);
+  int (*start)(Cursor* cursor, ucontext_t* context);
+  int (*step)(Cursor* cursor);
+  int (*get_register)(Cursor* cursor, int number, void** value);
+
+  static std::optional<Stepping> of(const LoadedObject& library) {
+    Stepping calls{};
+    const auto find = [&]<class Function>(Function& function, const char* name) {
+      return (function = reinterpret_cast<Function>(library.symbol(name))) != nullptr;
+    };
+    const bool found = find(calls.get_context, "_Ux86_64_getcontext") && find(calls.start, "_ULx86_64_init_local") &&
+                       find(calls.step, "_ULx86_64_step") && find(calls.get_register, "_ULx86_64_get_reg");
+    return found ? std::optional(calls) : std::nullopt;
+  }
+};
+std::optional<Stepping> stepping;
 
 // libunwind tests whether an address is readable by writing one byte from it into a pipe that it keeps open, after
 // draining one byte. If the program closes that pipe and reuses the numbers, libunwind reads and writes the program's
@@ -76,8 +104,9 @@ void load_unwinder() {
   }
   static std::mutex mutex;
   const Lock lock(mutex);
-  if (unwinder == nullptr)
-    object->rebind([](const char* import, void* /*current*/) { return replacement_for(import); });
+  if (unwinder != nullptr) return;
+  object->rebind([](const char* import, void* /*current*/) { return replacement_for(import); });
+  stepping = Stepping::of(*object);
   unwinder = reinterpret_cast<Backtrace>(function);
 }
 
@@ -86,5 +115,33 @@ bool has_fast_unwinder() { return unwinder != backtrace; }
 size_t unwind(std::span<void*> addresses) {
   return static_cast<size_t>(std::max(unwinder.load()(addresses.data(), static_cast<int>(addresses.size())), 0));
 }
+
+std::vector<void* const*> find_return_slots(size_t count) {
+  // A later libunwind saves more than the C library's context has.
+  struct {
+    ucontext_t context;
+    std::array<char, 256> spare;
+  } saved;
+  Stepping::Cursor cursor;
+  if (!stepping || stepping->get_context(&saved.context) != 0 || stepping->start(&cursor, &saved.context) != 0)
+    return {};
+  std::vector<void* const*> slots;
+  void* const* below = reinterpret_cast<void* const*>(&saved);
+  while (count > 0) {
+    void* stack = nullptr;
+    void* address = nullptr;
+    if (stepping->step(&cursor) < 0 || stepping->get_register(&cursor, Stepping::kStackPointer, &stack) != 0 ||
+        stepping->get_register(&cursor, Stepping::kInstructionPointer, &address) != 0) {
+      return {};
+    }
+    void* const* slot = static_cast<void* const*>(stack) - 1;
+    if (slot <= below || !is_on_own_stack(slot) || *slot != address) return {};
+    slots.push_back(below = slot);
+    if (!is_shim_code(address)) --count;
+  }
+  return slots;
+}
+
+bool is_shim_code(const void* address) { return address >= &shim_start && address < &shim_code_end; }
 
 }  // namespace hipsentry

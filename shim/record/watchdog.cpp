@@ -11,31 +11,33 @@
 namespace hipsentry {
 namespace {
 
-using SteadyClock = std::chrono::steady_clock;
+/// Exact to a few milliseconds, and cheaper to read than the precise clock.
+std::chrono::nanoseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
 
-struct BlockedCalls {
-  struct Entry {
-    Origin origin;
-    SteadyClock::time_point since;
-  };
-
-  std::mutex mutex;
-  std::unordered_map<uint32_t, Entry> by_thread;
+struct BlockedCall {
+  Origin origin;
+  std::chrono::nanoseconds since;
 };
 
+/// Guarded by the CallLock. There is at most one for each thread.
+std::vector<BlockedCall>& blocked_calls() { return immortal<std::vector<BlockedCall>>(); }
+
 void report_hangs(Recorder& recorder) {
-  std::vector<BlockedCalls::Entry> overdue;
-  const auto now = SteadyClock::now();
+  std::vector<BlockedCall> overdue;
+  const auto now = coarse_time();
   {
-    auto& calls = immortal<BlockedCalls>();
-    const Lock lock(calls.mutex);
-    std::erase_if(calls.by_thread, [&](const auto& entry) {
-      if (now - entry.second.since < recorder.options().hang_timeout) return false;
-      overdue.push_back(entry.second);
+    const CallLock lock;
+    std::erase_if(blocked_calls(), [&](const BlockedCall& call) {
+      if (now - call.since < recorder.options().hang_timeout) return false;
+      overdue.push_back(call);
       return true;
     });
   }
-  for (BlockedCalls::Entry& call : overdue) recorder.record(call.origin, Hang{(now - call.since).count()});
+  for (BlockedCall& call : overdue) recorder.record(call.origin, Hang{(now - call.since).count()});
 }
 
 /// The thread starts with every signal blocked, so that it takes none of the program's.
@@ -68,10 +70,9 @@ void repeat(std::chrono::nanoseconds interval, Task task) {
 void start_watchdog(Recorder& recorder) {
   const Options& options = recorder.options();
   if (options.hang_timeout.count() > 0) {
-    auto& calls = immortal<BlockedCalls>();
     {
-      const Lock lock(calls.mutex);
-      calls.by_thread.clear();  // A forked child has none of its parent's threads.
+      const CallLock lock;
+      blocked_calls().clear();  // A forked child has none of its parent's threads.
     }
     repeat(std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1)),
            [&recorder] { report_hangs(recorder); });
@@ -79,16 +80,15 @@ void start_watchdog(Recorder& recorder) {
   if (options.sync_interval.count() > 0) repeat(options.sync_interval, [&recorder] { recorder.sync_to_disk(); });
 }
 
-WatchedCall::WatchedCall(const Origin& origin) : tid_(origin.caller.tid) {
-  auto& calls = immortal<BlockedCalls>();
-  const Lock lock(calls.mutex);
-  calls.by_thread[tid_] = {origin, SteadyClock::now()};
+[[gnu::hot]] WatchedCall::WatchedCall(const Origin& origin) : tid_(origin.caller.tid) {
+  const auto now = coarse_time();
+  const CallLock lock;
+  blocked_calls().push_back({origin, now});
 }
 
-WatchedCall::~WatchedCall() {
-  auto& calls = immortal<BlockedCalls>();
-  const Lock lock(calls.mutex);
-  calls.by_thread.erase(tid_);
+[[gnu::hot]] WatchedCall::~WatchedCall() {
+  const CallLock lock;
+  std::erase_if(blocked_calls(), [&](const BlockedCall& call) { return call.origin.caller.tid == tid_; });
 }
 
 }  // namespace hipsentry

@@ -83,7 +83,7 @@ std::string address_chart(const ProcessReport& process, const Finding& finding) 
   std::vector<Life> lives;
   for (const BlockTable* table : {&model.blocks, &model.mappings, &model.tensors}) {
     for (const FreedBlock& freed : table->history()) lives.push_back({&freed.block, &freed.free});
-    for (const auto& [start, block] : table->live()) lives.push_back({&block, nullptr});
+    for (const Block& block : table->live()) lives.push_back({&block, nullptr});
   }
   std::erase_if(lives, [&](const Life& life) {
     return !life.block->range.overlaps(window) || life.block->alloc.seq > finding.site.seq;

@@ -62,7 +62,7 @@ std::string holders_html(const ProcessReport& process, Symbolizer& symbolizer) {
   std::map<StackId, uint64_t> bytes;
   for (const BlockTable* table :
        model.tensors.live().empty() ? std::vector{&model.blocks, &model.mappings} : std::vector{&model.tensors}) {
-    for (const auto& [address, block] : table->live()) bytes[block.alloc.stack] += block.range.size;
+    for (const Block& block : table->live()) bytes[block.alloc.stack] += block.range.size;
   }
   std::multimap<uint64_t, StackId, std::greater<>> largest;
   for (const auto& [stack, size] : bytes) largest.emplace(size, stack);

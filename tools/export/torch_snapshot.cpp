@@ -62,7 +62,7 @@ class Snapshot {
     out_.put("segments");
     out_.open_list();
     for (const BlockTable* table : {&model().blocks, &model().mappings}) {
-      for (const auto& [address, block] : table->live()) {
+      for (const Block& block : table->live()) {
         if (is_segment(block)) put_segment(block);
       }
     }

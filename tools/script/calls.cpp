@@ -24,7 +24,8 @@ std::vector<Record> records_to_rebuild(Model& model) {
     add(reservation.site, 0, VmmReserve{address, reservation.range.size});
   for (const auto& [id, physical] : model.vmm.physicals())
     add(physical.create, physical.device, VmmCreate{physical.handle, physical.size, physical.device});
-  for (const auto& [address, block] : model.mappings.live()) {
+  for (const Block& block : model.mappings.live()) {
+    const Address address = block.range.address;
     const Mapping& rights = model.vmm.mappings[address];
     const Physical* physical = model.vmm.physical(rights.physical);
     const uint64_t device = Mapping::bit(block.device);
@@ -38,9 +39,9 @@ std::vector<Record> records_to_rebuild(Model& model) {
     }
   }
   for (const BlockTable* table : {&model.blocks, &model.tensors}) {
-    for (const auto& [address, block] : table->live()) allocate(block);
+    for (const Block& block : table->live()) allocate(block);
     for (const FreedBlock& freed : table->history()) {
-      if (table->unowned_parts(freed).empty()) continue;
+      if (freed.parts == 0) continue;
       allocate(freed.block);
       add(freed.free, freed.block.device,
           table == &model.tensors ? Event(TensorFree{freed.block.range.address}) : Free{freed.block.range.address});

@@ -37,7 +37,6 @@ class Translator {
     const Value result{Form::kResult, script.variables++, 0, "char*"};
     const Range range{address, size};
     if (address.is_null() || range.end() == address) return result;
-    ranges_.each_live_in(range, [&](const Block& earlier) { ranges_.take(earlier); });
     ranges_.add({.range = range, .alloc = {.seq = result.number}});
     return result;
   }

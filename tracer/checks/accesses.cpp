@@ -23,7 +23,7 @@ class WorkCheck {
     if (src) check(*src, false);
   }
 
-  void check(const std::vector<Argument>& arguments) {
+  [[gnu::always_inline]] void check(const std::vector<Argument>& arguments) {
     arguments_ = &arguments;
     for (const Argument& argument : arguments) {
       argument_ = &argument;
@@ -47,25 +47,30 @@ class WorkCheck {
       if (operand.range().end() > block->range.end()) report_overrun(operand, *block);
       use(*block);
       check_tensor(*block);
-    } else if (model_.vmm.reservation_at(address_) != nullptr) {
-      check_mappings(operand);
+    } else if (const Reservation* reservation = model_.vmm.reservation_at(address_)) {
+      check_mappings(operand, *reservation);
     } else if (FreedBlock* freed = find_freed()) {
       // Once its addresses are given up, the range may belong to an honest host buffer.
       report_freed(*freed, operand.maybe_host && freed->keeper == Keeper::kNobody);
     } else {
       saw_pageable = saw_host = true;
       // The rest of a block's last page belongs to nobody.
-      const Block* below = model_.blocks.live_below(address_);
-      if (below != nullptr && (below->range.end() - 1).page() == address_.page()) report_overrun(operand, *below);
+      if (const Block* below = model_.blocks.live_below(address_, address_.page())) report_overrun(operand, *below);
     }
   }
 
-  void check_pointer() {
+  [[gnu::always_inline]] void check_pointer() {
     if (Block* block = model_.blocks.live_at(address_)) {
-      if (!is_guess()) check_device(*block);
+      if (block->device != stream_.device && block->in_device_memory() && !is_guess()) check_device(*block);
       use(*block);
       check_tensor(*block);
-    } else if (Block* mapping = model_.mappings.live_at(address_)) {
+    } else {
+      check_pointer_outside_blocks();
+    }
+  }
+
+  [[gnu::noinline]] void check_pointer_outside_blocks() {
+    if (Block* mapping = model_.mappings.live_at(address_)) {
       // A kernel may only read, so any access will do. And this may be the end of the mapping before.
       if (!is_guess() && !allows(*mapping, Mapping::bit(stream_.device)) && !ends_live_memory())
         report_no_access(*mapping);
@@ -110,18 +115,20 @@ class WorkCheck {
 
   /// A graph replays over tensors that its allocator has freed but keeps for it, so those are not checked.
   /// torch.compile also makes a graph's results into tensors again without telling the allocator.
-  void check_tensor(const Block& segment) {
-    if (node_ != nullptr || model_.tensors.empty()) return;
+  [[gnu::always_inline]] void check_tensor(const Block& segment) {
+    if (node_ != nullptr) return;
     if (Block* tensor = model_.tensors.live_at(address_)) return note_use(*tensor, is_guess());
     FreedBlock* freed = model_.tensors.freed_at(address_);
     if (freed == nullptr) return;
-    const Block* neighbour = model_.tensors.live_at(address_ - 1);
-    report_freed(*freed,
-                 is_guess() || segment.graph_pool || (neighbour != nullptr && has_argument_in(neighbour->range)));
+    report_freed(*freed, is_guess() || segment.graph_pool || ends_named_tensor());
   }
 
-  void check_mappings(const Operand& operand) {
-    const Reservation& reservation = *model_.vmm.reservation_at(address_);
+  [[gnu::cold]] bool ends_named_tensor() const {
+    const Block* neighbour = model_.tensors.live_at(address_ - 1);
+    return neighbour != nullptr && has_argument_in(neighbour->range);
+  }
+
+  void check_mappings(const Operand& operand, const Reservation& reservation) {
     const Address end = operand.range().end();
     for (Address next = address_; next < end;) {
       Block* mapping = model_.mappings.live_at(next);
@@ -139,8 +146,8 @@ class WorkCheck {
     return ((write_ ? rights.writers : rights.readers | rights.writers) & devices) != 0;
   }
 
-  void check_device(const Block& block) {
-    if (block.device == stream_.device || !block.in_device_memory()) return;
+  /// The block is in another device's memory.
+  [[gnu::noinline]] void check_device(const Block& block) {
     for (const PeerAccess& peer : model_.summary.peers) {
       const bool covers = peer.owner ? *peer.owner == block.device : block.kind == MemoryKind::kPool;
       if (peer.accessor == stream_.device && covers) return;
@@ -153,29 +160,33 @@ class WorkCheck {
     }
   }
 
-  void use(Block& block) {
+  [[gnu::always_inline]] void use(Block& block) {
     if (stream_.capture != 0) return;
     if (block.kind == MemoryKind::kPool && !is_guess()) check_allocation_ordered(context_, block, stream_);
     note_use(block, is_guess());
   }
 
   /// Keeps the latest use on each stream. A guess does not replace a use that is certain and may still be running.
-  void note_use(Block& block, bool suspect) const {
+  [[gnu::always_inline]] void note_use(Block& block, bool suspect) const {
     if (stream_.capture != 0) return;
     const Use use{stream_.id, context_.site, kernel_, suspect};
-    const auto is_done = [&](const Use& one) { return model_.streams.is_done({one.stream, one.site.seq}); };
     for (Use& earlier : block.uses) {
       if (earlier.stream != stream_.id) continue;
-      if (!suspect || earlier.suspect || is_done(earlier)) earlier = use;
+      if (!suspect || earlier.suspect || earlier.site.seq <= stream_.done) earlier = use;
       return;
     }
-    if (block.uses.size() >= 4) std::erase_if(block.uses, is_done);
+    if (block.uses.size() >= 4) forget_finished(block.uses);
     block.uses.push_back(use);
   }
 
-  Finding* raise(Kind kind) const {
+  [[gnu::cold]] void forget_finished(Uses& uses) const {
+    const auto is_done = [&](const Use& use) { return model_.streams.is_done({use.stream, use.site.seq}); };
+    uses.resize(static_cast<size_t>(std::remove_if(uses.begin(), uses.end(), is_done) - uses.begin()));
+  }
+
+  [[gnu::cold]] Finding* raise(Kind kind, bool about_tensor = false) const {
     // Captured work does not run now, and the graph can still be changed. Only its tensors cannot be checked later.
-    if (stream_.capture != 0 && !about_tensor_) return nullptr;
+    if (stream_.capture != 0 && !about_tensor) return nullptr;
     Finding* finding = context_.raise(kind);
     if (finding != nullptr && node_ != nullptr) {
       finding->relate("node", fmt::format("put in the graph by {}", node_->site.api.text()), node_->site.stack);
@@ -195,17 +206,16 @@ class WorkCheck {
 
   void report_freed(FreedBlock& freed, bool only_evidence) {
     note_use(freed.block, only_evidence);
-    about_tensor_ = freed.block.kind == MemoryKind::kTensor;
-    Finding* finding = only_evidence ? nullptr : raise(Kind::kUseAfterFree);
-    if (finding != nullptr) describe_freed(*finding, freed);
-    about_tensor_ = false;
+    if (only_evidence) return;
+    if (Finding* finding = raise(Kind::kUseAfterFree, freed.block.kind == MemoryKind::kTensor))
+      describe_freed(*finding, freed);
   }
 
-  void describe_freed(Finding& finding, const FreedBlock& freed) const {
+  [[gnu::cold]] void describe_freed(Finding& finding, const FreedBlock& freed) const {
     finding.message =
         fmt::format("{}, {} {}", subject(), place_text(address_, freed.block), freed_text(freed, context_.site));
     point_at(finding, address_, freed);
-    if (about_tensor_) {
+    if (freed.block.kind == MemoryKind::kTensor) {
       const Block* segment = model_.blocks.live_at(address_);
       if (segment == nullptr) segment = model_.mappings.live_at(address_);
       if (segment != nullptr) finding.segment = segment->range;
@@ -219,7 +229,7 @@ class WorkCheck {
     }
   }
 
-  void report_overrun(const Operand& operand, const Block& block) const {
+  [[gnu::cold]] void report_overrun(const Operand& operand, const Block& block) const {
     // Other memory may rightly follow these, or have taken their place unseen.
     if (block.kind == MemoryKind::kRegistered || block.kind == MemoryKind::kGraph || block.dropped) return;
     if (Finding* finding = raise(Kind::kOutOfBounds)) {
@@ -230,7 +240,7 @@ class WorkCheck {
     }
   }
 
-  void report_null() const {
+  [[gnu::cold]] void report_null() const {
     Finding* finding = raise(Kind::kNullAccess);
     if (finding == nullptr) return;
     finding->message = fmt::format("{}, a null pointer{}", subject(), address_.is_null() ? "" : " plus an offset");
@@ -242,7 +252,7 @@ class WorkCheck {
     }
   }
 
-  void report_hole(const Reservation& reservation, Address hole) const {
+  [[gnu::cold]] void report_hole(const Reservation& reservation, Address hole) const {
     Finding* finding = raise(Kind::kVmmUnmapped);
     if (finding == nullptr) return;
     const std::string where = hole == address_ ? subject() : fmt::format("{} and runs on to {}", subject(), hex(hole));
@@ -258,7 +268,7 @@ class WorkCheck {
     }
   }
 
-  void report_no_access(const Block& mapping) const {
+  [[gnu::cold]] void report_no_access(const Block& mapping) const {
     Finding* finding = raise(Kind::kVmmNoAccess);
     if (finding == nullptr) return;
     const Mapping& rights = model_.vmm.mappings[mapping.range.address];
@@ -285,7 +295,6 @@ class WorkCheck {
   const Argument* argument_ = nullptr;
   Address address_;
   bool write_ = false;
-  bool about_tensor_ = false;
 };
 
 /// Notes the work as running on its stream or, during a capture, as a node.
@@ -327,7 +336,7 @@ void apply(const Context& context, const Copy& copy) {
     waits_for_stream(context, stream);
 }
 
-void apply(const Context& context, const Launch& launch) {
+[[gnu::hot]] void apply(const Context& context, const Launch& launch) {
   ++context.model.summary.launches;
   if (launch.opaque) ++context.model.summary.opaque_launches;
   const Stream& stream = submit(context, launch.stream, launch.kernel,

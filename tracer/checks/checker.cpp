@@ -91,43 +91,41 @@ static void apply(const Context& context, const Exit& exit) {
 namespace {
 
 /// Counts each call of the GPU's API once, and nothing that comes from another layer.
-bool is_api_call(const Event& event) {
-  return std::visit(
-      []<class E>(const E& /*body*/) {
-        return !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc, DriverFree,
-                         Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
-      },
-      event);
-}
+template <class E>
+constexpr bool kIsApiCall = !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc,
+                                      DriverFree, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
 
 }  // namespace
 
-const std::vector<FindingLog::Raised>& Checker::check(const Record& record) {
+[[gnu::hot]] const std::vector<FindingLog::Raised>& Checker::check(const Site& site, const Caller& caller,
+                                                                   const Event& event) {
   findings_.begin_event();
-  model_.summary.last = record.site;
-  if (is_api_call(record.event)) ++model_.summary.api_calls;
-
-  OpenCall call{.site = record.site, .caller = record.caller};
-  const Context context{model_, dictionary_, findings_, record.site, record.caller, call};
-  std::visit([&](const auto& event) { apply(context, event); }, record.event);
-  if (awaits_return(record.event)) model_.open_calls[record.caller.tid] = std::move(call);
-
-  for (const FindingLog::Raised& raised : findings_.raised()) {
-    model_.summary.flagged_call = record.site.seq;
-    const auto labels = model_.labels.find(record.caller.tid);
-    if (raised.fresh && labels != model_.labels.end()) {
-      findings_.at(raised.index).relate("label", fmt::format("{}", fmt::join(labels->second.open, " > ")));
-    }
-  }
+  model_.summary.last = site;
+  OpenCall call{.site = site, .caller = caller};
+  const Context context{model_, dictionary_, findings_, site, caller, call};
+  visit_event(event, [&]<class E>(const E& body) {
+    if (kIsApiCall<E>) ++model_.summary.api_calls;
+    apply(context, body);
+    if (awaits_return(body)) model_.open_calls[caller.tid] = std::move(call);
+  });
+  if (!findings_.raised().empty()) label_findings(site, caller);
   return findings_.raised();
 }
 
-void Checker::sift(std::vector<Argument>& arguments) {
+void Checker::label_findings(const Site& site, const Caller& caller) {
+  model_.summary.flagged_call = site.seq;
+  const auto labels = model_.labels.find(caller.tid);
+  if (labels == model_.labels.end()) return;
+  for (const FindingLog::Raised& raised : findings_.raised()) {
+    if (raised.fresh)
+      findings_.at(raised.index).relate("label", fmt::format("{}", fmt::join(labels->second.open, " > ")));
+  }
+}
+
+[[gnu::hot]] void Checker::sift(std::vector<Argument>& arguments) {
   size_t kept = 0;
   std::optional<uint32_t> impure;
   for (Argument argument : arguments) {
-    // The block has usually left the cache since its last use. It can arrive while the event is being written.
-    model_.blocks.prefetch(argument.address);
     if (argument.in && !model_.knows(argument.address)) {
       impure = argument.index;
       for (size_t i = kept; i > 0 && arguments[i - 1].index == argument.index; --i)

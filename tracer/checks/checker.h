@@ -14,7 +14,10 @@ class Checker {
       : dictionary_(dictionary), model_(history) {}
 
   /// Checks the event and applies it to the model. The result is valid until the next call.
-  const std::vector<FindingLog::Raised>& check(const Record& record);
+  const std::vector<FindingLog::Raised>& check(const Site& site, const Caller& caller, const Event& event);
+  const std::vector<FindingLog::Raised>& check(const Record& record) {
+    return check(record.site, record.caller, record.event);
+  }
 
   /// Of the words in by-value arguments, keeps those that point at known memory. A packed argument with any other
   /// word in it is no array of pointers after all.
@@ -29,6 +32,8 @@ class Checker {
   const FindingLog& findings() const { return findings_; }
 
  private:
+  [[gnu::cold]] void label_findings(const Site& site, const Caller& caller);
+
   const Dictionary& dictionary_;
   Model model_;
   FindingLog findings_;

@@ -57,8 +57,9 @@ class Attribution {
   /// Where the model is unsure whether a call waits, it takes the work for done. So done work may still be the one.
   const Use* likely_use(const Block& block) const {
     const Use* unfinished = unfinished_use(block);
-    return unfinished == nullptr && block.uses.size() == 1 && block.uses[0].kernel == KernelId{} ? block.uses.data()
-                                                                                                 : unfinished;
+    return unfinished == nullptr && block.uses.size() == 1 && block.uses.begin()->kernel == KernelId{}
+               ? block.uses.begin()
+               : unfinished;
   }
 
   std::string blame_use(const Use& use) {

@@ -185,7 +185,7 @@ void apply(const Context& context, const RedzoneWritten& written) {
   }
 }
 
-void apply(const Context& context, const TensorAlloc& alloc) {
+[[gnu::hot]] void apply(const Context& context, const TensorAlloc& alloc) {
   Model& model = context.model;
   const Range range{alloc.address, alloc.size};
   ++model.summary.tensors;
@@ -198,11 +198,10 @@ void apply(const Context& context, const TensorAlloc& alloc) {
     for (BlockTable* segments : {&model.blocks, &model.mappings})
       segments->each_live_in(range, [](Block& segment) { segment.graph_pool = true; });
   }
-  model.tensors.each_live_in(range, [&](const Block& stale) { model.tensors.take(stale); });
   model.tensors.add(new_block(context, range, MemoryKind::kTensor));
 }
 
-void apply(const Context& context, const TensorFree& free) {
+[[gnu::hot]] void apply(const Context& context, const TensorFree& free) {
   BlockTable& tensors = context.model.tensors;
   const Block* tensor = tensors.live_at(free.address);
   if (tensor != nullptr && tensor->range.address == free.address) {
@@ -249,7 +248,7 @@ void report_leaks(const Context& context) {
     uint64_t bytes = 0;
   };
   std::map<StackId, Leak> by_site;
-  for (const auto& [address, block] : context.model.blocks.live()) {
+  for (const Block& block : context.model.blocks.live()) {
     if (block.kind > MemoryKind::kPool || block.alloc.seq <= context.model.summary.inherited_until) continue;
     Leak& leak = by_site.try_emplace(block.alloc.stack, Leak{&block}).first->second;
     ++leak.blocks;

@@ -25,7 +25,7 @@ std::optional<Use> unordered_use(const Model& model, const Block& block, const S
   const auto races = [&](const Use& use) {
     return !use.suspect && !model.streams.is_ordered({use.stream, use.site.seq}, stream);
   };
-  const auto use = std::find_if(block.uses.begin(), block.uses.end(), races);
+  const Use* use = std::find_if(block.uses.begin(), block.uses.end(), races);
   if (use != block.uses.end()) return *use;
   if (block.uses.empty()) return std::nullopt;
   for (const auto& [handle, graph] : model.graphs.all()) {

@@ -53,7 +53,7 @@ void count_freed(const Model& model, const Shortage& shortage, Account& account)
 }
 
 void count_live(const Model& model, const Shortage& shortage, Account& account) {
-  for (const auto& [address, block] : model.blocks.live()) {
+  for (const Block& block : model.blocks.live()) {
     if (block.redirected) account.redirected += block.range.size;
     if (!competes(block, shortage)) continue;
     Holder& holder = account.holders.try_emplace(block.alloc.stack, Holder{block.alloc}).first->second;
@@ -61,7 +61,7 @@ void count_live(const Model& model, const Shortage& shortage, Account& account) 
     ++holder.blocks;
     account.live += block.range.size;
   }
-  for (const auto& [address, region] : model.driver.live()) {
+  for (const Block& region : model.driver.live()) {
     if (competes(region, shortage)) account.internal += region.range.size;
   }
   if (shortage.host) return;

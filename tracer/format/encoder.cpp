@@ -1,79 +1,53 @@
 #include "tracer/format/encoder.h"
 
-#include <fmt/compile.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "tracer/text.h"
 
 namespace hipsentry {
-namespace {
 
-constexpr size_t kLongestNumber = 24;
-
-constexpr auto kNeedsNoEscape = [](char letter) { return letter >= ' ' && letter != '"' && letter != '\\'; };
-
-}  // namespace
-
-void Encoder::line(const Record& record) {
-  const Site& site = record.site;
-  std::visit(
-      [&]<class E>(const E& event) {
-        raw("{\"event\":\"");
-        raw(E::kTag);
-        raw("\"");
-        Site::fields(site, *this);
-        (*this)(Key{",\"tid\":"}, record.caller.tid);
-        if (record.caller.device != 0) (*this)(Key{",\"device\":"}, record.caller.device);
-        if (record.caller.runtime != 0) (*this)(Key{",\"runtime\":"}, record.caller.runtime);
-        E::fields(event, *this);
-        raw("}\n");
-      },
-      record.event);
+template <class E>
+[[gnu::flatten]] void Encoder::event_line(const Site& site, const Caller& caller, const E& event) {
+  Pen pen(*this, E::kTag);
+  Site::fields(site, pen);
+  pen(Key{",\"tid\":"}, caller.tid);
+  if (caller.device != 0) pen(Key{",\"device\":"}, caller.device);
+  if (caller.runtime != 0) pen(Key{",\"runtime\":"}, caller.runtime);
+  E::fields(event, pen);
+  pen.end_line();
 }
 
-void Encoder::put_number(uint64_t value) {
-  char* start = room(kLongestNumber);
-  if (value < 10) {
-    *start = static_cast<char>('0' + value);
-    ++size_;
-    return;
-  }
-  size_ += static_cast<size_t>(fmt::format_to(start, FMT_COMPILE("{}"), value) - start);
+[[gnu::hot]] void Encoder::line(const Site& site, const Caller& caller, const Event& event) {
+  visit_event(event, [&](const auto& body) { event_line(site, caller, body); });
 }
 
-void Encoder::put_number(int64_t value) {
-  if (value < 0) raw("-");
-  put_number(value < 0 ? 0 - static_cast<uint64_t>(value) : static_cast<uint64_t>(value));
+char* Encoder::grow(size_t offset, size_t bytes) {
+  buffer_.resize(2 * (offset + bytes + kSlack));
+  limit_ = &buffer_[buffer_.size() - kSlack];
+  return &buffer_[offset];
 }
 
-void Encoder::put_hex(uint64_t value) {
-  const auto digits = static_cast<size_t>((67 - __builtin_clzll(value | 1)) / 4);
-  raw("\"0x");
-  char* start = room(digits);
-  for (size_t i = digits; i-- > 0; value >>= 4) start[i] = "0123456789abcdef"[value & 15];
-  size_ += digits;
-  raw("\"");
-}
-
-void Encoder::put_text(std::string_view text) {
-  raw("\"");
+char* Encoder::put_text(size_t offset, std::string_view text) {
+  constexpr size_t kLongestEscape = 6;
+  const size_t most = text.size() * kLongestEscape + 2;
+  char* at = offset + most + kSlack < buffer_.size() ? &buffer_[offset] : grow(offset, most);
+  *at++ = '"';
   while (!text.empty()) {
-    const auto plain = static_cast<size_t>(std::find_if_not(text.begin(), text.end(), kNeedsNoEscape) - text.begin());
-    raw(text.substr(0, plain));
-    text.remove_prefix(plain);
-    if (text.empty()) break;
-    const size_t length = utf8_length(text);
-    if (length > 1) {
-      raw(text.substr(0, length));
+    const size_t length = is_plain_letter(text[0]) ? 1 : utf8_length(text);
+    if (is_plain_letter(text[0]) || length > 1) {
+      at = std::copy_n(text.data(), length, at);
     } else if (text[0] == '"' || text[0] == '\\') {
-      raw(text[0] == '"' ? "\\\"" : "\\\\");
+      *at++ = '\\';
+      *at++ = text[0];
     } else {  // JSON cannot hold a byte that is not UTF-8, so it becomes the replacement character.
-      raw(fmt::format("\\u{:04x}", length == 1 ? static_cast<int>(text[0]) : 0xfffd));
+      at = fmt::format_to(at, "\\u{:04x}", length == 1 ? static_cast<int>(text[0]) : 0xfffd);
     }
     text.remove_prefix(std::max<size_t>(length, 1));
   }
-  raw("\"");
+  *at++ = '"';
+  return at;
 }
 
 }  // namespace hipsentry

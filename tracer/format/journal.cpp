@@ -8,12 +8,14 @@ Journal::Journal(std::string path, size_t capacity, const Header& header, const 
   flush({});
 }
 
-bool Journal::write(const Encoder& lines) {
-  for (const StackId id : lines.stacks) define(id);
-  for (const KernelId id : lines.kernels) {
-    if (kernels_.first_time(id)) definitions_.line(dictionary_.kernels[id]);
+[[gnu::hot]] bool Journal::write(const Encoder& line) {
+  for (const StackId id : line.stacks) {
+    if (stacks_.first_time(id)) define(id);
   }
-  return flush(lines.text());
+  for (const KernelId id : line.kernels) {
+    if (kernels_.first_time(id)) define(id);
+  }
+  return flush(line.text());
 }
 
 bool Journal::redefine(FrameId id) {
@@ -22,8 +24,9 @@ bool Journal::redefine(FrameId id) {
   return flush({});
 }
 
+void Journal::define(KernelId id) { definitions_.line(dictionary_.kernels[id]); }
+
 void Journal::define(StackId id) {
-  if (!stacks_.first_time(id)) return;
   const Stack& stack = dictionary_.stacks[id];
   for (const FrameId frame : stack.frames) {
     if (!frames_.first_time(frame)) continue;
@@ -38,13 +41,17 @@ void Journal::define_module_of(FrameId id) {
   if (modules_.first_time(module)) definitions_.line(dictionary_.modules[module]);
 }
 
-bool Journal::flush(std::string_view lines) {
-  full_ = full_ || !file_.fits(definitions_.text().size() + lines.size());
-  if (!full_) {
-    if (!definitions_.text().empty()) file_.append(definitions_.text());
-    file_.append(lines);
+[[gnu::hot]] bool Journal::flush(std::string_view line) {
+  std::string_view definitions = definitions_.text();
+  full_ = full_ || !file_.fits(definitions.size() + line.size());
+  if (!definitions.empty()) [[unlikely]] {
+    for (size_t length = 0; !full_ && !definitions.empty(); definitions.remove_prefix(length)) {
+      length = definitions.find('\n') + 1;
+      file_.append(definitions.substr(0, length));
+    }
+    definitions_.clear();
   }
-  definitions_.clear();
+  if (!full_ && !line.empty()) file_.append(line);
   return !full_;
 }
 

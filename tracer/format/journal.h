@@ -13,8 +13,8 @@ class Journal {
  public:
   Journal(std::string path, size_t capacity, const Header& header, const Dictionary& dictionary);
 
-  /// Writes the encoder's text, after any definitions that it needs. False if the file is full, and stays so.
-  bool write(const Encoder& lines);
+  /// Writes the encoder's one line, after any definitions that it needs. False if the file is full, and stays so.
+  bool write(const Encoder& line);
 
   /// Writes a frame again, now that it has sources.
   bool redefine(FrameId id);
@@ -38,9 +38,10 @@ class Journal {
     std::vector<bool> seen_;
   };
 
-  void define(StackId id);
+  [[gnu::cold]] void define(StackId id);
+  [[gnu::cold]] void define(KernelId id);
   void define_module_of(FrameId id);
-  bool flush(std::string_view lines);
+  bool flush(std::string_view line);
 
   const Dictionary& dictionary_;
   MappedFile file_;

@@ -77,24 +77,25 @@ MappedFile::~MappedFile() {
   if (mapping_ != nullptr) munmap(mapping_, capacity_);
 }
 
-void MappedFile::append(std::string_view lines) {
-  if (mapping_ == nullptr) {
-    Descriptor(*this, 0).write(size_, lines);
-    claimed_ = size_ += lines.size();
-    return;
-  }
-  if (size_ + lines.size() > claimed_) grow(size_ + lines.size());
-  while (!lines.empty()) {
-    const size_t length = std::min(lines.find('\n'), lines.size() - 1);
-    volatile char* newline = mapping_ + size_ + length;
-    *newline = ' ';  // A kill tends to land on a page fault, so take that before the line is half there.
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    std::memcpy(mapping_ + size_, lines.data(), length);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    *newline = '\n';
-    size_ += length + 1;
-    lines.remove_prefix(length + 1);
-  }
+[[gnu::hot]] void MappedFile::append(std::string_view line) {
+  if (mapping_ == nullptr) return append_unmapped(line);
+  if (size_ + line.size() > claimed_) grow(size_ + line.size());
+  char* start = mapping_ + size_;
+  volatile char* newline = start + line.size() - 1;
+  *newline = ' ';  // A kill tends to land on a page fault, so take that before the line is half there.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  std::memcpy(start, line.data(), line.size() - 1);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  *newline = '\n';
+  size_ += line.size();
+  // The next line's place can arrive while the program goes on.
+  constexpr size_t kCacheLine = 64;
+  for (size_t ahead = 1; ahead <= 5; ++ahead) __builtin_prefetch(mapping_ + size_ + ahead * kCacheLine, 1);
+}
+
+void MappedFile::append_unmapped(std::string_view line) {
+  Descriptor(*this, 0).write(size_, line);
+  claimed_ = size_ += line.size();
 }
 
 void MappedFile::overwrite(size_t offset, std::string_view text) {

@@ -25,8 +25,8 @@ class MappedFile {
   size_t size() const { return size_; }
   const std::string& path() const { return path_; }
 
-  /// Appends whole lines, which must fit. A line's newline is written last, so a torn line has none.
-  void append(std::string_view lines);
+  /// Appends one whole line, which must fit. Its newline is written last, so a torn line has none.
+  void append(std::string_view line);
   void overwrite(size_t offset, std::string_view text);
 
   /// Cuts off the blanks. Appending may go on.
@@ -35,7 +35,8 @@ class MappedFile {
  private:
   class Descriptor;
 
-  void grow(size_t needed);
+  [[gnu::cold]] void grow(size_t needed);
+  [[gnu::cold]] void append_unmapped(std::string_view line);
 
   std::string path_;
   size_t capacity_;

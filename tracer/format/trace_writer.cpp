@@ -64,23 +64,23 @@ void TraceWriter::guarded(std::unique_ptr<Journal>& journal, Action action) {
   }
 }
 
-void TraceWriter::write(const Record& record) {
+[[gnu::hot]] void TraceWriter::write(const Site& site, const Caller& caller, const Event& event) {
   guarded(segment_, [&] {
     encoder_.clear();
-    encoder_.line(record);
-    if (!segment_->write(encoder_)) {
+    encoder_.line(site, caller, event);
+    if (!segment_->write(encoder_)) [[unlikely]] {
       rotate();
-      write_line(record);
+      write_line(site, caller, event);
     }
     event_bytes_ += encoder_.text().size();
   });
 }
 
 /// Goes on in a new segment if this one is full.
-template <class Line>
-void TraceWriter::write_line(const Line& line) {
+template <class... Parts>
+void TraceWriter::write_line(const Parts&... parts) {
   encoder_.clear();
-  encoder_.line(line);
+  encoder_.line(parts...);
   if (segment_->write(encoder_)) return;
   open_segment(false);
   if (!segment_->write(encoder_))

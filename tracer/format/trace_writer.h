@@ -22,7 +22,8 @@ class TraceWriter {
               Checker& checker, Complaint complain);
 
   /// Call before the checker sees the record: a new segment's checkpoint must show the state before it.
-  void write(const Record& record);
+  void write(const Site& site, const Caller& caller, const Event& event);
+  void write(const Record& record) { write(record.site, record.caller, record.event); }
 
   /// Stores what the checker has just raised.
   void write_findings();
@@ -38,9 +39,9 @@ class TraceWriter {
   template <class Action>
   void guarded(std::unique_ptr<Journal>& journal, Action action);
   void open_segment(bool checkpoint);
-  void rotate();
-  template <class Line>
-  void write_line(const Line& line);
+  [[gnu::noinline]] void rotate();
+  template <class... Parts>
+  [[gnu::noinline]] void write_line(const Parts&... parts);
   void complain_once(const std::string& problem);
 
   std::string stem_;

@@ -1,62 +1,25 @@
-// Ranges of memory with a lifetime: the live ones, and a bounded history of the freed ones.
+// The live blocks, and a bounded history of the freed ones, by address.
 #pragma once
 
 #include <deque>
-#include <map>
-#include <vector>
+#include <functional>
 
-#include "tracer/events.h"
+#include "tracer/model/block.h"
+#include "tracer/model/span_index.h"
 
 namespace hipsentry {
 
-/// A stream as the model knows it. Null and per-thread streams get an id for each device and thread.
-using StreamId = Handle;
-
-/// The latest work on one stream that named a block.
-struct Use {
-  StreamId stream{};
-  Site site;
-  KernelId kernel{};
-  bool suspect = false;  ///< Only a word that may be a pointer named the block.
-  HIPSENTRY_FIELDS(stream, site, kernel, suspect)
-};
-
-struct Block {
-  Range range;
-  Site alloc;
-  StreamId stream{};  ///< On which a stream-ordered block was allocated.
-  std::vector<Use> uses;
-  int16_t device = 0;
-  uint8_t runtime = 0;
-  MemoryKind kind = MemoryKind::kDevice;
-  bool redirected = false;
-  bool backed = false;      ///< The driver allocation behind it was seen, so its release will be seen too.
-  bool dropped = false;     ///< That allocation was released while the block was live.
-  bool graph_pool = false;  ///< A tensor was cut from it during a capture.
-
-  bool in_device_memory() const { return (kind == MemoryKind::kDevice || kind == MemoryKind::kPool) && !redirected; }
-  HIPSENTRY_FIELDS(range, alloc, stream, uses, device, runtime, kind, redirected, backed, dropped, graph_pool)
-};
-
-struct FreedBlock {
-  Block block;
-  Site free;
-  Caller freed_by;
-  Keeper keeper = Keeper::kNobody;
-  HIPSENTRY_FIELDS(block, free, freed_by, keeper)
-};
-
+/// A live block stays where it is until it is taken or retired, and a freed one until it is forgotten.
 class BlockTable {
  public:
   explicit BlockTable(size_t history_limit) : history_limit_(history_limit) {}
-  // The indexes point into the containers.
   BlockTable(const BlockTable&) = delete;
   BlockTable& operator=(const BlockTable&) = delete;
 
-  /// The caller first removes any live block that overlaps the new one.
-  Block& add(Block block);
+  /// The block must not be empty. Live blocks that it overlaps are taken.
+  Block& add(Block&& block);
   FreedBlock& retire(const Block& block, const Site& site, const Caller& caller, Keeper keeper);
-  Block take(const Block& block);
+  void take(const Block& block);
 
   /// Takes back the free that the call `seq` made. Null if the block has been forgotten or its range reused.
   Block* revive(Address address, uint64_t seq);
@@ -64,14 +27,23 @@ class BlockTable {
   /// The range has a new owner, so a pointer into it no longer names a freed block.
   void reuse(Range range);
 
-  Block* live_at(Address address);
-  void prefetch(Address address) const;
-  /// The live block with the highest start that is not above `address`.
-  Block* live_below(Address address);
+  /// Whether a block has the address, or a freed one had it last.
+  bool knows(Address address) {
+    return bounds_.contains(address) && (shortcut_to(address) != nullptr || search(address));
+  }
+
+  Block* live_at(Address address) {
+    if (!bounds_.contains(address)) return nullptr;
+    Block* block = shortcut_to(address);
+    return block != nullptr ? block : search(address).live();
+  }
+
+  /// The live block with the highest start that is not above `address`, if it ends above `floor`.
+  Block* live_below(Address address, Address floor = {});
   Block* first_live_in(Range range);
 
   /// The freed block that was the last owner of the address.
-  FreedBlock* freed_at(Address address) { return first_freed_in({address, 1}); }
+  FreedBlock* freed_at(Address address) { return bounds_.contains(address) ? search(address).freed() : nullptr; }
   FreedBlock* first_freed_in(Range range);
 
   template <class Visitor>
@@ -85,35 +57,62 @@ class BlockTable {
     }
   }
 
-  const std::map<Address, Block>& live() const { return live_; }
+  /// In the order of their addresses.
+  std::vector<std::reference_wrapper<const Block>> live() const;
   const std::deque<FreedBlock>& history() const { return history_; }
-  bool empty() const { return live_.empty() && history_.empty(); }
 
   /// For checkpoints: the parts of a freed block that have had no owner since.
   std::vector<Range> unowned_parts(const FreedBlock& freed) const;
   FreedBlock& remember(FreedBlock freed, const std::vector<Range>& unowned);
 
  private:
-  struct Part {
-    Address end;
-    FreedBlock* freed;
-  };
+  /// A live block, a freed one or neither, in one word.
+  class Owner {
+   public:
+    Owner() = default;
+    explicit Owner(Block& block) : word_(reinterpret_cast<uintptr_t>(&block)) {}
+    explicit Owner(FreedBlock& freed) : word_(reinterpret_cast<uintptr_t>(&freed) | 1) {}
 
-  /// Keeps a look-up as cheap among a million blocks as among a thousand. An entry is valid while no block has
-  /// left the table.
+    explicit operator bool() const { return word_ != 0; }
+    Block* live() const { return (word_ & 1) == 0 ? reinterpret_cast<Block*>(word_) : nullptr; }
+    FreedBlock* freed() const { return (word_ & 1) != 0 ? reinterpret_cast<FreedBlock*>(word_ - 1) : nullptr; }
+
+   private:
+    uintptr_t word_ = 0;
+  };
+  using Index = SpanIndex<Owner>;
+
+  /// A recent look-up. It need never be cleared, since a block that goes back to the pool is left empty.
   struct Shortcut {
+    Address address;
     Block* block = nullptr;
-    uint64_t generation = 0;
   };
 
-  void forget_oldest();
+  Shortcut& shortcut_for(Address address) { return shortcuts_[address.value * 0x9e3779b97f4a7c15 >> shortcut_shift_]; }
 
+  Block* shortcut_to(Address address) {
+    const Shortcut& shortcut = shortcut_for(address);
+    const bool hit =
+        shortcut.address == address && shortcut.block != nullptr && shortcut.block->range.contains(address);
+    return hit ? shortcut.block : nullptr;
+  }
+
+  Owner search(Address address);
+  bool reaches(Index::Place place, Range range) const;
+  Index::Place cut(Index::Place place, Range range);
+  Index::Place next_part(Index::Place place, const FreedBlock& freed) const;
+  void widen_bounds(Range range);
+  void release(Block& block);
+  void trim_history();
+
+  Range bounds_;  ///< No block was ever outside it.
+  unsigned shortcut_shift_ = 64 - 7;
+  std::vector<Shortcut> shortcuts_ = std::vector<Shortcut>(size_t{1} << (64 - shortcut_shift_));
+  Index index_;
+  Pool<Block> pool_;
+  size_t live_count_ = 0;
   size_t history_limit_;
-  std::map<Address, Block> live_;
   std::deque<FreedBlock> history_;
-  std::map<Address, Part> unowned_;
-  std::vector<Shortcut> shortcuts_;
-  uint64_t generation_ = 1;
 };
 
 }  // namespace hipsentry

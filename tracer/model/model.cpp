@@ -15,11 +15,6 @@ BlockTable& Model::table(Layer layer) {
   }
 }
 
-bool Model::knows(Address address) {
-  return blocks.live_at(address) != nullptr || vmm.reservation_at(address) != nullptr ||
-         blocks.freed_at(address) != nullptr || mappings.freed_at(address) != nullptr;
-}
-
 void Model::make_room(Range range) {
   for (BlockTable* layer : {&blocks, &driver}) {
     layer->each_live_in(range, [&](const Block& block) {

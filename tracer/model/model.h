@@ -74,7 +74,9 @@ struct Model {
   BlockTable& table(Layer layer);
 
   /// Whether a word with this value could be a pointer to GPU memory, live or freed.
-  bool knows(Address address);
+  bool knows(Address address) {
+    return blocks.knows(address) || mappings.knows(address) || vmm.reservation_at(address) != nullptr;
+  }
 
   /// Gives the range to a new owner. Whatever still claims it must have been released unseen.
   void make_room(Range range);
@@ -89,7 +91,7 @@ struct Model {
     sink(summary);
     for (const Layer layer : {Layer::kBlock, Layer::kMapping, Layer::kTensor, Layer::kDriver}) {
       const BlockTable& one = table(layer);
-      for (const auto& [address, block] : one.live()) sink(LiveState{layer, block});
+      for (const Block& block : one.live()) sink(LiveState{layer, block});
       for (const FreedBlock& freed : one.history()) sink(FreedState{layer, freed, one.unowned_parts(freed)});
     }
     vmm.save(sink);

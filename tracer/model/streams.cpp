@@ -47,11 +47,12 @@ std::string Streams::describe(StreamId id) {
 }
 
 Stream* Streams::find(StreamId id) {
+  if (latest_ != nullptr && latest_->id == id) return latest_;
   const auto found = streams_.find(id);
-  return found != streams_.end() ? &found->second : nullptr;
+  return found != streams_.end() ? latest_ = &found->second : nullptr;
 }
 
-Stream& Streams::get(const Caller& caller, Handle handle, uint64_t seq) {
+[[gnu::hot]] Stream& Streams::get(const Caller& caller, Handle handle, uint64_t seq) {
   const StreamId id = id_of(caller, handle);
   if (Stream* known = find(id)) return *known;
   // Work on an earlier stream with this id counts as done.
@@ -70,18 +71,23 @@ void Streams::destroy(StreamId id) {
   if (stream->ahead_of_null) std::erase(ahead_of_null_[null_stream_of(*stream)], id);
   finish_stream(*stream, stream->last);
   streams_.erase(id);
+  latest_ = nullptr;
 }
 
 void Streams::destroy_all(const Caller& caller) {
   std::erase_if(streams_, [&](const auto& entry) {
     return entry.second.device == caller.device && entry.second.runtime == caller.runtime;
   });
+  latest_ = nullptr;
   ahead_of_null_.erase(id_of(caller, kNullStream));
 }
 
-void Streams::enqueue(Stream& stream, uint64_t seq) {
+[[gnu::hot]] void Streams::enqueue(Stream& stream, uint64_t seq) {
   stream.last = seq;
-  if (stream.nonblocking) return;
+  if (!stream.nonblocking && !(ahead_of_null_.empty() && stream.id == null_stream_of(stream))) order_with_null(stream);
+}
+
+[[gnu::noinline]] void Streams::order_with_null(Stream& stream) {
   const StreamId null_id = null_stream_of(stream);
   if (stream.id == null_id) {
     const auto waiting = ahead_of_null_.find(null_id);
@@ -105,7 +111,7 @@ void Streams::enqueue(Stream& stream, uint64_t seq) {
   }
 }
 
-void Streams::note_work(Stream& stream, const Work& work) {
+[[gnu::hot]] void Streams::note_work(Stream& stream, const Work& work) {
   if (stream.recent.size() < kRecentWork) {
     stream.recent.push_back(work);
   } else {

@@ -56,6 +56,10 @@ struct Marker {
 
 class Streams {
  public:
+  Streams() = default;
+  Streams(const Streams&) = delete;
+  Streams& operator=(const Streams&) = delete;
+
   static StreamId id_of(const Caller& caller, Handle handle);
   static std::string describe(StreamId id);
   /// The handle that the program used, or would use, for the stream.
@@ -105,9 +109,11 @@ class Streams {
   void restore(Marker marker);
 
  private:
+  void order_with_null(Stream& stream);
   Clock position(const Stream& stream) const;
   void finish(const Clock& clock, uint64_t until);
 
+  Stream* latest_ = nullptr;  ///< The one that was found last.
   std::unordered_map<StreamId, Stream> streams_;
   std::unordered_map<Handle, Marker> events_;
   std::map<Handle, Marker> callbacks_;
