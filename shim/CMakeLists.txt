@@ -11,7 +11,8 @@ add_library(shim SHARED
   interpose/dlsym.cpp interpose/loaded_object.cpp interpose/routing.cpp
   policy/address_hold.cpp policy/allocation.cpp policy/host_fill.cpp policy/oom_retry.cpp policy/quarantine.cpp
   policy/redirect.cpp policy/redzone.cpp
-  record/child_process.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp record/process_exit.cpp)
+  record/child_process.cpp record/helper_threads.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp
+  record/process_exit.cpp)
 target_compile_options(shim PRIVATE -fno-plt)
 target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${ROBIN_MAP_INCLUDE_DIR})
 target_compile_definitions(shim PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)

@@ -5,7 +5,7 @@ add_library(tracer STATIC
   checks/lifetimes.cpp checks/mappings.cpp checks/ordering.cpp checks/out_of_memory.cpp checks/phrases.cpp
   model/block_table.cpp model/graphs.cpp model/model.cpp model/streams.cpp
   report/suppressions.cpp report/places.cpp
-  format/digits.cpp format/encoder.cpp format/journal.cpp format/mapped_file.cpp format/trace_writer.cpp
+  format/digits.cpp format/encoder.cpp format/file_space.cpp format/journal.cpp format/mapped_file.cpp format/trace_writer.cpp
   report/finding_text.cpp
   system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp
   code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)

@@ -40,7 +40,7 @@ KnownKernel CudaDriver::learn_kernel(const void* handle) {
     while ((status = invoke(get_parameter, handle, layout.size(), &offset, &size)) == Call::kSuccess) {
       layout.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(size)});
     }
-    if (status == Call::kInvalidValue) kernel.layout = shared_layout(layout);  // That is how the list ends.
+    if (status == Call::kInvalidValue) kernel.layout = *shared_layout(layout);  // That is how the list ends.
     break;
   }
   const CallLock lock;

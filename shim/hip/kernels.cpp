@@ -49,7 +49,8 @@ struct KernelRegistry {
     if (module != nullptr) modules[module].merge(just_loaded);
     const LayoutsByName& own = module != nullptr ? modules[module] : just_loaded;
     const LayoutsByName& source = own.contains(hash) ? own : layouts;
-    if (const auto found = source.find(hash); found != source.end()) kernel.layout = found->second;
+    if (const auto found = source.find(hash); found != source.end() && found->second != nullptr)
+      kernel.layout = *found->second;
     kernels[handle] = {kernel, module};
     has_stubs |= module == nullptr;
     return kernel;

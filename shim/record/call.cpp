@@ -79,7 +79,7 @@ int BasicCall::give_up() {
 [[gnu::hot]] int Call::watched(Forward perform) {
   Recorder* recorder = Recorder::attached();
   if (recorder == nullptr || recorder->options().hang_timeout.count() == 0) return forwarding(perform);
-  recorder->capture_stack(origin_);
+  if (!origin_.stack) recorder->capture_stack(origin_);
   const WatchedCall watch(origin_);
   return forwarding(perform);
 }

@@ -1,72 +1,97 @@
 #include "shim/record/call_paths.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "shim/interpose/thread_state.h"
 
 namespace hipsentry {
-namespace {
 
-constexpr unsigned kDistanceBits = 16;
-constexpr uint64_t kFarthest = (1 << kDistanceBits) - 1;
-constexpr uint16_t kSightingsToLearn = 4;
-constexpr size_t kMostPaths = 16 << 10;
-constexpr size_t kMostSteps = 256 << 10;
+inline CallPaths::Path CallPaths::path(PathId id) const {
+  Path head{};
+  std::memcpy(&head, &store_[id], sizeof head);
+  return head;
+}
 
-}  // namespace
+inline std::span<const uint16_t> CallPaths::shape(PathId id) const {
+  return {&store_[id + sizeof(Path) / sizeof(uint16_t)], path(id).length};
+}
 
-// Paths with the same start form a tree: the first address that differs from one path's leads to the next path to try.
-[[gnu::always_inline]] inline CallPaths::Search CallPaths::search(const Start& start) const {
-  if (!is_on_own_stack(start.frame)) return {};
-  const auto* words = reinterpret_cast<const uint64_t*>(start.frame);
-  uint64_t key = mix(Address::of(start.frame).value, start.python);
-  constexpr int kMostTries = 8;
-  for (int tries = 0; tries < kMostTries; ++tries) {
-    const auto found = paths_.find(key);
-    if (found == paths_.end() || found->second.steps == 0) return {.key = key};
-    const Path& path = found->second;
-    const Step* step = &steps_[path.first];
-    const Step* end = step + path.steps;
-    if (!is_on_own_stack(words + (end[-1] & kFarthest))) return {};
-    for (const Step* ahead = step; ahead < end; ahead += 8) __builtin_prefetch(ahead);
-    while (step != end && words[*step & kFarthest] == *step >> kDistanceBits) ++step;
-    if (step == end) return {.match = &path};
-    key = mix(key + *step, words[*step & kFarthest]);
+/// Of the words that the thread's stack now has where the path has its return addresses.
+[[gnu::always_inline]] inline std::optional<uint64_t> CallPaths::digest(const Start& start, PathId id) const {
+  if (!is_on_own_stack(start.frame) || !is_on_own_stack(start.frame + path(id).farthest)) return std::nullopt;
+  uint64_t sum = 0;
+  for (const uint16_t distance : shape(id))
+    sum = std::rotl(sum, 7) + Address::of(start.frame[distance]).value * 0x9e3779b97f4a7c15;
+  return sum;
+}
+
+CallPaths::PathId CallPaths::indexed(uint64_t key) const {
+  const auto found = index_.find(key);
+  return found != index_.end() ? found->second : 0;
+}
+
+[[gnu::hot]] CallPaths::PathId CallPaths::search(const Start& start) const {
+  for (PathId id = indexed(start.key()); id != 0; id = path(id).other_shape) {
+    const std::optional<uint64_t> found = digest(start, id);
+    if (found == path(id).digest) return id;
+    if (const PathId sibling = found ? indexed(mix(id, *found)) : 0) return sibling;
   }
-  return {};
+  return 0;
 }
 
-[[gnu::hot]] std::optional<StackId> CallPaths::recognise(const Start& start) const {
-  const Path* path = search(start).match;
-  return path != nullptr ? std::optional(path->stack) : std::nullopt;
+[[gnu::hot]] std::optional<StackId> CallPaths::recognise(const Start& start) {
+  PathId& id = follower_[recent_ % follower_.size()];
+  if (id == 0 || path(id).key != start.key() || digest(start, id) != path(id).digest) id = search(start);
+  if (id == 0) return std::nullopt;
+  recent_ = recent_ << 2 ^ id * 0x9e3779b1 >> 21;
+  const char* next = reinterpret_cast<const char*>(&store_[follower_[recent_ % follower_.size()]]);
+  for (size_t line = 0; line < 3; ++line) __builtin_prefetch(next + 64 * line);
+  return path(id).stack;
 }
 
-bool CallPaths::is_worth_learning(const Start& start) {
-  // When the tables are full, and of little use to what the program does now, they start afresh.
+bool CallPaths::is_worth_learning(const Start& start, StackId stack) {
+  constexpr uint8_t kSightingsToLearn = 4;
+  constexpr size_t kMostSightings = 16 << 10;
+  constexpr size_t kLargestStore = 1 << 20;
   constexpr uint64_t kPatience = 1 << 20;
-  if (paths_.size() >= kMostPaths || steps_.size() >= kMostSteps) {
+  if (store_.size() >= kLargestStore || index_.size() >= kMostSightings) {
+    // Once they are full, and of little use to what the program does now, the tables start afresh.
     if (++turned_away_ == kPatience) *this = {};
     return false;
   }
-  const std::optional<uint64_t> key = search(start).key;
-  if (!key) return false;
-  uint16_t& sightings = paths_[*key].sightings;
+  if (!is_on_own_stack(start.frame)) return false;
+  if (sightings_.size() >= kMostSightings) sightings_.clear();
+  // A count that stays at the top marks a stack that cannot be learnt.
+  uint8_t& sightings = sightings_[mix(start.key(), static_cast<uint64_t>(stack))];
   return sightings < kSightingsToLearn && ++sightings == kSightingsToLearn;
 }
 
 void CallPaths::learn(const Start& start, std::span<void* const* const> return_slots, StackId stack) {
-  const std::optional<uint64_t> key = search(start).key;
-  const auto path = key ? paths_.find(*key) : paths_.end();
-  if (path == paths_.end()) return;
-  std::vector<Step> steps;
+  constexpr size_t kMostShapes = 8;
+  std::vector<uint16_t> distances;
   for (void* const* slot : return_slots) {
-    if (slot <= start.frame) continue;
-    const auto distance = static_cast<uint64_t>(slot - start.frame);
-    const uint64_t address = Address::of(*slot).value;
-    if (distance > kFarthest || address >> (64 - kDistanceBits) != 0) return;
-    steps.push_back(address << kDistanceBits | distance);
+    if (slot - start.frame > UINT16_MAX) return;
+    if (slot > start.frame) distances.push_back(static_cast<uint16_t>(slot - start.frame));
   }
-  const auto first = static_cast<uint32_t>(steps_.size());
-  steps_.insert(steps_.end(), steps.begin(), steps.end());
-  path.value() = {first, static_cast<uint16_t>(steps.size()), kSightingsToLearn, stack};
+  const PathId latest = indexed(start.key());
+  PathId same_shape = latest;
+  size_t shapes = 0;
+  for (; same_shape != 0 &&
+         !std::equal(distances.begin(), distances.end(), shape(same_shape).begin(), shape(same_shape).end());
+       same_shape = path(same_shape).other_shape)
+    ++shapes;
+  if (distances.empty() || shapes == kMostShapes) return;
+
+  const auto id = static_cast<PathId>(store_.size());
+  store_.resize(id + sizeof(Path) / sizeof(uint16_t));
+  store_.insert(store_.end(), distances.begin(), distances.end());
+  Path head{start.key(), 0, stack, latest, static_cast<uint16_t>(distances.size()), distances.back()};
+  std::memcpy(&store_[id], &head, sizeof head);
+  head.digest = digest(start, id).value_or(0);
+  std::memcpy(&store_[id], &head, sizeof head);
+  index_[same_shape != 0 ? mix(same_shape, head.digest) : head.key] = id;
+  sightings_.erase(mix(head.key, static_cast<uint64_t>(stack)));
 }
 
 }  // namespace hipsentry

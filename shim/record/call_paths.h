@@ -1,11 +1,12 @@
 // Recognises a stack that has been seen before, without unwinding it.
 //
 // An unwinder reads a frame to find the next, so each of its loads waits for the last. A known path lists where its
-// return addresses lie and what they are, and those loads all run at once. If they match, the stack is the same one:
-// each address names a function, whose frame's size puts the next address where the path has it. A frame that varies in
+// return addresses lie, so that they can all be read at once. If they are the same as before, so is the stack: each
+// address names a function, whose frame's size puts the next address where the path has it. A frame that varies in
 // size fails the match, unless it happens to cover an intact copy of every address that the path expects there.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -19,36 +20,47 @@ namespace hipsentry {
 class CallPaths {
  public:
   struct Start {
-    void* const* frame;  ///< A function's frame address, which has its return address just above it.
-    uint64_t python;     ///< The hash of the Python stack.
+    void* const* frame = nullptr;  ///< A function's frame address, which has its return address just above it.
+    uint64_t python = 0;           ///< The hash of the Python stack.
+
+    uint64_t key() const { return mix(Address::of(frame).value, python); }
   };
 
-  std::optional<StackId> recognise(const Start& start) const;
+  std::optional<StackId> recognise(const Start& start);
 
-  /// Counts a failure to recognise this path. Learning is slow, so it is for paths that keep coming back.
-  bool is_worth_learning(const Start& start);
+  /// Counts a failure to recognise this stack. Learning is slow, so it is for stacks that keep coming back.
+  bool is_worth_learning(const Start& start, StackId stack);
   void learn(const Start& start, std::span<void* const* const> return_slots, StackId stack);
 
  private:
-  /// A return address in the upper 48 bits, and in the rest how many words it lies above the start.
-  using Step = uint64_t;
+  /// A place in `store_`. Zero is none.
+  using PathId = uint32_t;
 
+  /// In the store, it is followed by how many words above the start each of its return addresses lies: its shape.
   struct Path {
-    uint32_t first = 0;
-    uint16_t steps = 0;  ///< Zero until it is learnt.
-    uint16_t sightings = 0;
-    StackId stack{};
+    uint64_t key;
+    uint64_t digest;  ///< Of the return addresses.
+    StackId stack;
+    PathId other_shape;  ///< With the same key.
+    uint16_t length;
+    uint16_t farthest;
   };
 
-  /// The learnt path that matches, or else the key that this one belongs under, or else no key.
-  struct Search {
-    const Path* match = nullptr;
-    std::optional<uint64_t> key;
-  };
-  Search search(const Start& start) const;
+  Path path(PathId id) const;
+  std::span<const uint16_t> shape(PathId id) const;
+  std::optional<uint64_t> digest(const Start& start, PathId id) const;
+  PathId indexed(uint64_t key) const;
+  [[gnu::noinline]] PathId search(const Start& start) const;
 
-  tsl::robin_map<uint64_t, Path> paths_;
-  std::vector<Step> steps_;
+  std::vector<uint16_t> store_ = std::vector<uint16_t>(sizeof(Path));
+
+  /// A program repeats itself. So the last few paths tell which comes next, in time to fetch it into the CPU's caches.
+  uint32_t recent_ = 0;
+  std::array<PathId, 2048> follower_{};
+
+  /// By its key, the latest shape. By a shape and a digest, each further path with that shape.
+  tsl::robin_map<uint64_t, PathId> index_;
+  tsl::robin_map<uint64_t, uint8_t> sightings_;
   uint64_t turned_away_ = 0;
 };
 

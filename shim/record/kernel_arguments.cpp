@@ -61,39 +61,28 @@ const Layout* shared_layout(const Layout& layout) {
   return &*layouts.all.insert(layout).first;
 }
 
-[[gnu::hot, gnu::flatten]] std::optional<std::vector<Argument>> read_arguments(const Layout* layout, void** pointers,
-                                                                               void** extra) {
+[[gnu::hot, gnu::flatten]] Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid, Dimensions block,
+                                            void** pointers, void** extra) {
   const std::string_view buffer = packed_buffer(extra);
-  if (layout == nullptr || (!layout->empty() && pointers == nullptr && buffer.empty())) return std::nullopt;
-  std::vector<Argument> arguments;
+  Launch launch{.kernel = kernel.id, .stream = stream, .grid = grid, .block = block};
+  launch.opaque = !kernel.layout || (!kernel.layout->empty() && pointers == nullptr && buffer.empty());
+  if (launch.opaque) return launch;
   constexpr size_t kUsuallyEnough = 40;  // And still a size that malloc keeps at hand.
-  arguments.reserve(kUsuallyEnough);
-  for (uint32_t index = 0; index < layout->size(); ++index) {
-    const Parameter& parameter = (*layout)[index];
+  launch.args.reserve(kUsuallyEnough);
+  for (uint32_t index = 0; index < kernel.layout->size(); ++index) {
+    const Parameter& parameter = (*kernel.layout)[index];
     if (parameter.size < kWordSize) continue;
     if (pointers != nullptr && pointers[index] != nullptr) {
-      scan(parameter, index, static_cast<const char*>(pointers[index]), arguments);
+      scan(parameter, index, static_cast<const char*>(pointers[index]), launch.args);
     } else if (parameter.offset + parameter.size <= buffer.size()) {
-      scan(parameter, index, buffer.data() + parameter.offset, arguments);
+      scan(parameter, index, buffer.data() + parameter.offset, launch.args);
     }
-  }
-  return arguments;
-}
-
-[[gnu::hot]] Launch launch_of(KnownKernel kernel, Handle stream, Dimensions grid, Dimensions block, void** pointers,
-                              void** extra) {
-  Launch launch{.kernel = kernel.id, .stream = stream, .grid = grid, .block = block, .opaque = true};
-  if (auto arguments = read_arguments(kernel.layout, pointers, extra)) {
-    launch.args = std::move(*arguments);
-    launch.opaque = false;
   }
   return launch;
 }
 
-NodeWork kernel_work(KnownKernel kernel, void** pointers, void** extra) {
-  NodeWork work{.kernel = kernel.id};
-  if (const auto arguments = read_arguments(kernel.layout, pointers, extra)) work.args = *arguments;
-  return work;
+NodeWork kernel_work(const KnownKernel& kernel, void** pointers, void** extra) {
+  return {.kernel = kernel.id, .args = launch_of(kernel, {}, {}, {}, pointers, extra).args};
 }
 
 }  // namespace hipsentry

@@ -116,7 +116,10 @@ struct Interpreter {
                mix(Address::of(member(code, layout.name)).value, ending + file.size()));
   }
 
-  /// Visits the calling thread's innermost frames. The code is null for one of the interpreter's own.
+  bool is_code(const char* object) const { return member<const void*>(object, layout.type) == code_type; }
+
+  /// Visits the calling thread's innermost frames. The code is null for one of the interpreter's own. The visitor
+  /// says whether a frame counts.
   template <class Visitor>
   void walk(size_t most, Visitor visit) const {
     constexpr int kOwnedByInterpreter = 3;
@@ -131,9 +134,7 @@ struct Interpreter {
         continue;
       }
       const auto* code = reinterpret_cast<const char*>(member<uintptr_t>(frame, layout.code) & ~kTagBits);
-      if (code == nullptr || member<const void*>(code, layout.type) != code_type) continue;
-      visit(frame, code);
-      --most;
+      if (code != nullptr && visit(frame, code)) --most;
     }
   }
 };
@@ -176,13 +177,12 @@ size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames) {
   const PythonLayout& layout = python->layout;
   size_t count = 0;
   python->walk(frames.size(), [&](const char* frame, const char* code) {
-    if (code != nullptr) {
-      const int offset = python->offset_in(frame, code);
-      const bool ends_group = layout.is_entry != 0 ? frame[layout.is_entry] != 0 : layout.owner == 0;
-      frames[count++] = {code, offset, ends_group, python->identity_of(code, offset)};
-    } else if (count > 0) {
-      frames[count - 1].ends_group = true;
-    }
+    if (code == nullptr && count > 0) frames[count - 1].ends_group = true;
+    if (code == nullptr || !python->is_code(code)) return false;
+    const int offset = python->offset_in(frame, code);
+    const bool ends_group = layout.is_entry != 0 ? frame[layout.is_entry] != 0 : layout.owner == 0;
+    frames[count++] = {code, offset, ends_group, python->identity_of(code, offset)};
+    return true;
   });
   return count;
 }
@@ -193,10 +193,13 @@ size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames) {
   const PythonLayout& layout = python->layout;
   uint64_t hash = 0;
   python->walk(kMostPythonFrames, [&](const char* frame, const char* code) {
-    if (code == nullptr) return;
+    // Only a frame that the interpreter owns runs anything but a code object. Asking would cost another cache line.
+    if (code == nullptr) return false;
     const uint64_t serial = layout.serial != 0 ? member<uint32_t>(code, layout.serial) : 0;
+    if (serial == 0 && !python->is_code(code)) return false;
     hash = std::rotl(hash, 7) + (serial != 0 ? mix(serial, member<uint64_t>(frame, layout.instruction))
                                              : python->identity_of(code, python->offset_in(frame, code)));
+    return true;
   });
   return hash;
 }

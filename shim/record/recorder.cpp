@@ -78,6 +78,7 @@ void Recorder::open_trace() {
   if (pid_ != 0) {
     checker_.start_child();
     standings_.clear();
+    chores_.start_child();
   }
   pid_ = getpid();
   const auto now = std::chrono::steady_clock::now();
@@ -86,8 +87,10 @@ void Recorder::open_trace() {
   header.start -= std::chrono::duration_cast<std::chrono::microseconds>(now - *start_).count();
   header.history = history_for(options_.max_trace);
   header.suppressions = suppressions_;
-  writer_ = std::make_unique<TraceWriter>(options_.output, std::move(header), options_.max_trace, dictionary_, checker_,
-                                          [this](const std::string& problem) { complaint_ = problem; });
+  writer_ = std::make_unique<TraceWriter>(
+      options_.output, std::move(header), options_.max_trace, dictionary_, checker_,
+      [this](const std::string& problem) { complaint_ = problem; },
+      [this](Chore chore) { chores_.post(std::move(chore)); });
 }
 
 void Recorder::after_fork(bool sound) {
@@ -100,23 +103,42 @@ void Recorder::give_up() {
   if (!given_up.exchange(true)) say("hipsentry: out of host memory; checking has stopped\n");
 }
 
-[[gnu::hot]] Recorded Recorder::record(Origin& origin, Event&& event) {
-  const KeepErrno keep_errno;
-  capture_stack(origin);
-  const auto now = std::chrono::steady_clock::now();
-  Site site;
-  std::vector<FindingLog::Raised> raised;
+void Recorder::capture_stack(Origin& origin) {
+  if (origin.stack) return;
+  const CallPaths::Start start = StackTable::here();
   {
     const CallLock lock;
-    const Site& last = checker_.model().summary.last;
-    site = {last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
-    if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
-    if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
-    writer_->write(site, origin.caller, event);
-    if (checker_.check(site, origin.caller, event).empty() && complaint_.empty()) [[likely]]
-      return {site.seq};
-    raised = store_findings();
+    origin.stack = stacks_.recognise(start);
   }
+  if (!origin.stack) origin.stack = stacks_.unwind_from(start);
+}
+
+// The order of the steps gives each prefetch something to hide behind.
+[[gnu::hot, gnu::noinline]] Recorded Recorder::record(Origin& origin, Event&& event) {
+  const KeepErrno keep_errno;
+  const CallPaths::Start start = origin.stack ? CallPaths::Start{} : StackTable::here();
+  std::optional<CallLock> lock(std::in_place);
+  checker_.prefetch<&BlockTable::prefetch_shortcut>(event);
+  const auto now = std::chrono::steady_clock::now();
+  checker_.prefetch<&BlockTable::prefetch_block>(event);
+  if (!origin.stack) origin.stack = stacks_.recognise(start);
+  if (!origin.stack) {
+    lock.reset();
+    origin.stack = stacks_.unwind_from(start);
+    lock.emplace();
+  }
+
+  const Site& last = checker_.model().summary.last;
+  const Site site{last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
+  if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
+  if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
+  writer_->write(site, origin.caller, event);
+  if (checker_.check(site, origin.caller, event).empty() && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
+    return {site.seq};
+
+  const std::vector<FindingLog::Raised> raised = store_findings();
+  lock.reset();
+  chores_.start_thread_if_needed();
   return {site.seq, respond_to(raised, event)};
 }
 

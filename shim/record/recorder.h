@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "shim/interpose/fork_shield.h"
+#include "shim/record/helper_threads.h"
 #include "shim/record/stack_table.h"
 #include "tracer/checks/checker.h"
 #include "tracer/format/trace_writer.h"
@@ -41,9 +42,7 @@ class Recorder {
   const Options& options() const { return options_; }
 
   Recorded record(Origin& origin, Event&& event);
-  void capture_stack(Origin& origin) {
-    if (!origin.stack) origin.stack = stacks_.capture();
-  }
+  [[gnu::noinline]] void capture_stack(Origin& origin);
   KernelId kernel(const std::string& name);
 
   /// Lets a policy look at the model, under the lock.
@@ -81,6 +80,7 @@ class Recorder {
   std::unique_ptr<TraceWriter> writer_;
   std::vector<Standing> standings_;
   std::string complaint_;
+  Chores chores_;
   std::optional<std::chrono::steady_clock::time_point> start_;
   pid_t pid_ = 0;
 };

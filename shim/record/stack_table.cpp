@@ -54,15 +54,8 @@ CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(c
   for (const PythonFrame& frame : python()) hash_ = mix(hash_, frame.identity);
 }
 
-[[gnu::hot, gnu::noinline]] StackId StackTable::capture() {
-  const CallPaths::Start start{static_cast<void* const*>(__builtin_frame_address(0)), hash_python_stack()};
-  {
-    const CallLock lock;
-    if (loads_ == library_loads.load(std::memory_order_relaxed)) {
-      if (const std::optional<StackId> known = paths_.recognise(start)) return *known;
-    }
-  }
-  return unwind_from(start);
+std::optional<StackId> StackTable::recognise(const CallPaths::Start& start) {
+  return loads_ == library_loads.load(std::memory_order_relaxed) ? paths_.recognise(start) : std::nullopt;
 }
 
 StackId StackTable::unwind_from(const CallPaths::Start& start) {
@@ -75,7 +68,7 @@ StackId StackTable::unwind_from(const CallPaths::Start& start) {
     const CallLock lock;
     if (loads_ != library_loads.load(std::memory_order_relaxed)) forget_unloaded();
     id = intern(stack);
-    if (!paths_.is_worth_learning(start)) return id;
+    if (!paths_.is_worth_learning(start, id)) return id;
   }
   const std::vector<void* const*> slots = find_return_slots(stack.native().size());
   const CallLock lock;

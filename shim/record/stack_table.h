@@ -33,11 +33,18 @@ class StackTable {
  public:
   explicit StackTable(Dictionary& dictionary) : dictionary_(dictionary) {}
 
-  /// The calling thread's stack. Call with no lock held.
-  StackId capture();
+  /// Where the stack of the function that calls this begins. Call with no lock held.
+  [[gnu::always_inline]] static CallPaths::Start here() {
+    return {static_cast<void* const*>(__builtin_frame_address(0)), hash_python_stack()};
+  }
+
+  /// The quick way, for a stack that has often been seen. Call under the CallLock.
+  std::optional<StackId> recognise(const CallPaths::Start& start);
+
+  /// The sure way. Call with no lock held.
+  [[gnu::noinline]] StackId unwind_from(const CallPaths::Start& start);
 
  private:
-  [[gnu::noinline]] StackId unwind_from(const CallPaths::Start& start);
   StackId intern(const CapturedStack& stack);
   void forget_unloaded();
   std::vector<FrameId> frames_of(const CapturedStack& stack, size_t most);

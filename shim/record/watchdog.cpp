@@ -1,9 +1,5 @@
 #include "shim/record/watchdog.h"
 
-#include <pthread.h>
-
-#include <csignal>
-#include <system_error>
 #include <thread>
 
 #include "shim/record/messages.h"
@@ -40,29 +36,16 @@ void report_hangs(Recorder& recorder) {
   for (BlockedCall& call : overdue) recorder.record(call.origin, Hang{(now - call.since).count()});
 }
 
-/// The thread starts with every signal blocked, so that it takes none of the program's.
 template <class Task>
-void repeat(std::chrono::nanoseconds interval, Task task) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  try {
-    std::thread([=] {
-      pthread_setname_np(pthread_self(), "hipsentry");
-      try {
-        while (Recorder::attached() != nullptr) {
-          std::this_thread::sleep_for(std::max<std::chrono::nanoseconds>(interval, std::chrono::milliseconds(1)));
-          task();
-        }
-      } catch (const std::bad_alloc&) {
-        Recorder::give_up();
-      }
-    }).detach();
-  } catch (const std::system_error& problem) {
-    warn(std::string("cannot start a helper thread: ") + problem.what());
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+void repeat(std::chrono::nanoseconds interval, bool opens_files, Task task) {
+  const auto problem = start_helper_thread([=] {
+    if (opens_files) leave_programs_descriptors();
+    while (Recorder::attached() != nullptr) {
+      std::this_thread::sleep_for(std::max<std::chrono::nanoseconds>(interval, std::chrono::milliseconds(1)));
+      task();
+    }
+  });
+  if (problem) warn("cannot start a helper thread: " + *problem);
 }
 
 }  // namespace
@@ -74,10 +57,10 @@ void start_watchdog(Recorder& recorder) {
       const CallLock lock;
       blocked_calls().clear();  // A forked child has none of its parent's threads.
     }
-    repeat(std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1)),
+    repeat(std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1)), false,
            [&recorder] { report_hangs(recorder); });
   }
-  if (options.sync_interval.count() > 0) repeat(options.sync_interval, [&recorder] { recorder.sync_to_disk(); });
+  if (options.sync_interval.count() > 0) repeat(options.sync_interval, true, [&recorder] { recorder.sync_to_disk(); });
 }
 
 [[gnu::hot]] WatchedCall::WatchedCall(const Origin& origin) : tid_(origin.caller.tid) {

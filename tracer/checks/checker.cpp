@@ -125,15 +125,16 @@ void Checker::label_findings(const Site& site, const Caller& caller) {
 [[gnu::hot]] void Checker::sift(std::vector<Argument>& arguments) {
   size_t kept = 0;
   std::optional<uint32_t> impure;
-  for (Argument argument : arguments) {
+  for (const Argument& argument : arguments) {
     if (argument.in && !model_.knows(argument.address)) {
+      if (argument.in == Passing::kWord) continue;
       impure = argument.index;
       for (size_t i = kept; i > 0 && arguments[i - 1].index == argument.index; --i)
         arguments[i - 1].in = Passing::kWord;
       continue;
     }
-    if (argument.index == impure) argument.in = Passing::kWord;
-    arguments[kept++] = argument;
+    Argument& copy = arguments[kept++] = argument;
+    if (copy.index == impure) copy.in = Passing::kWord;
   }
   arguments.resize(kept);
 }

@@ -23,6 +23,20 @@ class Checker {
   /// word in it is no array of pointers after all.
   void sift(std::vector<Argument>& arguments);
 
+  /// Starts to bring what the event's check will read into the CPU's caches. It takes two steps, with other work
+  /// between.
+  template <void (BlockTable::*kStep)(Address) const>
+  [[gnu::always_inline]] void prefetch(const Event& event) const {
+    if (const auto* alloc = std::get_if<TensorAlloc>(&event)) (model_.blocks.*kStep)(alloc->address);
+    if (const auto* free = std::get_if<TensorFree>(&event)) (model_.tensors.*kStep)(free->address);
+    if (const auto* launch = std::get_if<Launch>(&event)) {
+      for (const Argument& argument : launch->args) {
+        (model_.blocks.*kStep)(argument.address);
+        (model_.tensors.*kStep)(argument.address);
+      }
+    }
+  }
+
   /// For a forked child, which keeps the parent's memory but not its findings or its other threads.
   void start_child();
 

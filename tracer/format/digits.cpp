@@ -29,6 +29,14 @@ char* put_leading_digits(char* at, uint64_t value) {
 
 }  // namespace
 
+[[gnu::hot, gnu::noinline]] char* put_four_digits_at_most(char* at, uint32_t value) {
+  const uint32_t hundreds = value * 10'486 >> 20;
+  const uint32_t twos = hundreds | (value - hundreds * 100) << 16;
+  const uint32_t tens = twos * 103 >> 10 & 0x000f000f;
+  const uint32_t digits = tens | (twos - tens * 10) << 8;
+  return put_digits(at, digits, static_cast<unsigned>(__builtin_ctz(digits)) / 8) - 4;
+}
+
 [[gnu::hot, gnu::noinline]] char* put_long_decimal(char* at, uint64_t value) {
   if (value < kNineDigits) return put_leading_digits(at, value);
   const uint64_t upper = value / kNineDigits;

@@ -12,9 +12,11 @@ namespace hipsentry {
 constexpr size_t kDigitRoom = 32;
 
 char* put_long_decimal(char* at, uint64_t value);
+char* put_four_digits_at_most(char* at, uint32_t value);
 
 inline char* put_decimal(char* at, uint64_t value) {
-  if (value >= 10) return put_long_decimal(at, value);
+  if (value >= 10'000) return put_long_decimal(at, value);
+  if (value >= 10) return put_four_digits_at_most(at, static_cast<uint32_t>(value));
   *at = static_cast<char>('0' + value);
   return at + 1;
 }

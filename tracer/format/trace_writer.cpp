@@ -30,14 +30,15 @@ size_t history_for(uint64_t max_trace) {
 }
 
 TraceWriter::TraceWriter(const std::string& folder, Header header, uint64_t max_trace, const Dictionary& dictionary,
-                         Checker& checker, Complaint complain)
+                         Checker& checker, Complaint complain, std::function<void(Chore)> delegate)
     : stem_(folder + "/" + header.process),
       header_(std::move(header)),
       file_capacity_(std::min(max_trace / kFewestFiles / kPageSize * kPageSize, kLargestFile)),
       most_segments_(max_trace / file_capacity_ - 1),
       dictionary_(dictionary),
       checker_(checker),
-      complain_(std::move(complain)) {
+      complain_(std::move(complain)),
+      delegate_(std::move(delegate)) {
   make_folders(folder);
   try {
     // This file goes first, so that it has its first pages even if the disk fills up later.
@@ -114,6 +115,14 @@ void TraceWriter::open_segment(bool checkpoint) {
   header.checkpoint = checkpoint;
   segment_paths_.push_back(fmt::format("{}.{:06}.jsonl", stem_, next_segment_++));
   segment_ = std::make_unique<Journal>(segment_paths_.back(), file_capacity_, header, dictionary_);
+  if (!delegate_) return;
+  // Deleting a segment takes milliseconds. The one that the next must displace goes when this one is all but full.
+  const std::string displaced = segment_paths_.size() >= most_segments_ ? segment_paths_.front() : "";
+  segment_->file().on_growth = [this, displaced](const std::shared_ptr<FileSpace>& space) {
+    delegate_([space, displaced] {
+      if (space->claim_ahead() && !displaced.empty()) unlink(displaced.c_str());
+    });
+  };
 }
 
 void TraceWriter::write_findings() {

@@ -13,13 +13,16 @@ namespace hipsentry {
 /// How many freed blocks a checkpoint can afford under this size limit.
 size_t history_for(uint64_t max_trace);
 
+/// Work that spares the writer a wait if another thread does it soon, and does no harm if it is done late or never.
+using Chore = std::function<void()>;
+
 /// When a file cannot be written, `complain` is told once and that part of the trace stops. Not thread-safe.
 class TraceWriter {
  public:
   using Complaint = std::function<void(const std::string& problem)>;
 
   TraceWriter(const std::string& folder, Header header, uint64_t max_trace, const Dictionary& dictionary,
-              Checker& checker, Complaint complain);
+              Checker& checker, Complaint complain, std::function<void(Chore)> delegate = {});
 
   /// Call before the checker sees the record: a new segment's checkpoint must show the state before it.
   void write(const Site& site, const Caller& caller, const Event& event);
@@ -51,6 +54,7 @@ class TraceWriter {
   const Dictionary& dictionary_;
   Checker& checker_;
   Complaint complain_;
+  std::function<void(Chore)> delegate_;
   bool complained_ = false;
 
   Encoder encoder_;

@@ -3,16 +3,11 @@
 namespace hipsentry {
 
 [[gnu::hot]] Block& BlockTable::add(Block&& block) {
-  // More shortcuts keep a look-up nearly as cheap among a million blocks as among a thousand.
-  constexpr size_t kManyBlocks = 1 << 14;
-  if (++live_count_ == kManyBlocks) {
-    shortcuts_.resize(kManyBlocks);
-    shortcut_shift_ = 64 - static_cast<unsigned>(__builtin_ctzll(kManyBlocks));
-  }
+  ++live_count_;
   const Range range = block.range;
   Block& kept = pool_.take() = std::move(block);
-  shortcut_for(range.address) = {range.address, &kept};
-  widen_bounds(range);
+  if (range.address < bounds_.address || range.end() > bounds_.end()) widen_bounds(range);
+  shortcuts_[shortcut_for(range.address)] = &kept;
 
   const Index::Span span{range.address, range.end(), Owner(kept)};
   Index::Place place = index_.seek(range.address);
@@ -125,12 +120,7 @@ std::vector<Range> BlockTable::unowned_parts(const FreedBlock& freed) const {
   const Index::Place place = index_.seek(address);
   if (!index_.holds(place) || index_[place].start > address) return {};
   const Owner owner = index_[place].owner;
-  if (Block* block = owner.live()) {
-    shortcut_for(address) = {address, block};
-    // Both of its cache lines are about to be written.
-    __builtin_prefetch(&block->range, 1);
-    __builtin_prefetch(&block->kind, 1);
-  }
+  if (Block* block = owner.live()) shortcuts_[shortcut_for(address)] = block;
   return owner;
 }
 
@@ -167,6 +157,7 @@ BlockTable::Index::Place BlockTable::next_part(Index::Place place, const FreedBl
 }
 
 void BlockTable::widen_bounds(Range range) {
+  shortcuts_.resize(size_t{1} << kShortcutBits);
   const Address start = bounds_.size == 0 ? range.address : std::min(bounds_.address, range.address);
   bounds_ = {start, std::max(bounds_.end(), range.end()) - start};
 }

@@ -38,6 +38,18 @@ class BlockTable {
     return block != nullptr ? block : search(address).live();
   }
 
+  /// A look-up reads a shortcut and then a block, and each has usually left the caches. These fetch them ahead of time.
+  [[gnu::always_inline]] void prefetch_shortcut(Address address) const {
+    if (bounds_.contains(address)) __builtin_prefetch(&shortcuts_[shortcut_for(address)]);
+  }
+
+  [[gnu::always_inline]] void prefetch_block(Address address) const {
+    const Block* block = bounds_.contains(address) ? shortcuts_[shortcut_for(address)] : nullptr;
+    if (block == nullptr) return;
+    __builtin_prefetch(&block->range);
+    __builtin_prefetch(&block->kind);
+  }
+
   /// The live block with the highest start that is not above `address`, if it ends above `floor`.
   Block* live_below(Address address, Address floor = {});
   Block* first_live_in(Range range);
@@ -82,32 +94,26 @@ class BlockTable {
   };
   using Index = SpanIndex<Owner>;
 
-  /// A recent look-up. It need never be cleared, since a block that goes back to the pool is left empty.
-  struct Shortcut {
-    Address address;
-    Block* block = nullptr;
-  };
+  static constexpr unsigned kShortcutBits = 13;
+  static size_t shortcut_for(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits); }
 
-  Shortcut& shortcut_for(Address address) { return shortcuts_[address.value * 0x9e3779b97f4a7c15 >> shortcut_shift_]; }
-
-  Block* shortcut_to(Address address) {
-    const Shortcut& shortcut = shortcut_for(address);
-    const bool hit =
-        shortcut.address == address && shortcut.block != nullptr && shortcut.block->range.contains(address);
-    return hit ? shortcut.block : nullptr;
+  /// The address must be within the bounds.
+  Block* shortcut_to(Address address) const {
+    Block* block = shortcuts_[shortcut_for(address)];
+    return block != nullptr && block->range.contains(address) ? block : nullptr;
   }
 
   Owner search(Address address);
   bool reaches(Index::Place place, Range range) const;
   Index::Place cut(Index::Place place, Range range);
   Index::Place next_part(Index::Place place, const FreedBlock& freed) const;
-  void widen_bounds(Range range);
+  [[gnu::cold]] void widen_bounds(Range range);
   void release(Block& block);
   void trim_history();
 
   Range bounds_;  ///< No block was ever outside it.
-  unsigned shortcut_shift_ = 64 - 7;
-  std::vector<Shortcut> shortcuts_ = std::vector<Shortcut>(size_t{1} << (64 - shortcut_shift_));
+  /// The blocks that addresses were last found in. None is ever cleared, since a block in the pool is left empty.
+  std::vector<Block*> shortcuts_;
   Index index_;
   Pool<Block> pool_;
   size_t live_count_ = 0;

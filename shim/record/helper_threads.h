@@ -1,0 +1,45 @@
+// The shim's own threads. They take none of the program's signals.
+#pragma once
+
+#include <semaphore.h>
+
+#include <functional>
+
+#include "tracer/format/trace_writer.h"
+
+namespace hipsentry {
+
+/// Call with no lock held. Returns what went wrong, if no thread could be started.
+std::optional<std::string> start_helper_thread(std::function<void()> work);
+
+/// Gives the calling thread a table of descriptors of its own, which is empty. The program can then neither close a
+/// file that the thread has open, nor have its own taken for it. False before Linux 5.9.
+bool leave_programs_descriptors();
+
+/// The trace writer's chores, and the thread that does them. It starts with the first one. A chore that is still
+/// waiting when the next comes is dropped.
+class Chores {
+ public:
+  Chores() { sem_init(&posted_, 0, 0); }
+
+  /// Call these under the CallLock.
+  void post(Chore chore);
+  bool need_a_thread() const { return state_ == State::kNeeded; }
+
+  /// Call with no lock held.
+  void start_thread_if_needed();
+
+  /// For a forked child, which has none of its parent's threads.
+  void start_child();
+
+ private:
+  enum class State : uint8_t { kUnneeded, kNeeded, kStarted };
+
+  void serve();
+
+  State state_ = State::kUnneeded;
+  Chore waiting_;
+  sem_t posted_{};
+};
+
+}  // namespace hipsentry
