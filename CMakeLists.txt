@@ -25,6 +25,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wconversion -Wno-missing-field-initializers -ffunction-sections -fdata-sections
   $<$<BOOL:${HIPSENTRY_WERROR}>:-Werror>)
 
+# For the code that every call of the program's passes through, and finds out of the caches. A wide load of two narrow
+# stores waits for all earlier stores, so pairs of members are not vectorised.
+set(CALL_PATH_OPTIONS -fno-plt -mprfchw -fno-tree-slp-vectorize)
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(CLI11 REQUIRED)

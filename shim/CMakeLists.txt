@@ -13,7 +13,7 @@ add_library(shim SHARED
   policy/redirect.cpp policy/redzone.cpp
   record/child_process.cpp record/helper_threads.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp
   record/process_exit.cpp)
-target_compile_options(shim PRIVATE -fno-plt)
+target_compile_options(shim PRIVATE ${CALL_PATH_OPTIONS})
 target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${ROBIN_MAP_INCLUDE_DIR})
 target_compile_definitions(shim PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
 target_link_libraries(shim PRIVATE tracer Threads::Threads ${CMAKE_DL_LIBS})

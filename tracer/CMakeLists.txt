@@ -14,8 +14,8 @@ target_compile_definitions(tracer PUBLIC HIPSENTRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tracer PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 # Every call of the program's passes through this code, and inlining it pays.
-set(optimise_fully $<$<CONFIG:Release>:-O3> -fno-semantic-interposition -fno-plt)
-target_compile_options(tracer PRIVATE ${optimise_fully})
+set(optimise_fully $<$<CONFIG:Release>:-O3> -fno-semantic-interposition)
+target_compile_options(tracer PRIVATE ${optimise_fully} ${CALL_PATH_OPTIONS})
 
 # Reading needs libraries that the shim must not bring along.
 add_library(tracer_reader STATIC format/decoder.cpp format/line_reader.cpp format/quick_decoder.cpp

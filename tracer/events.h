@@ -449,7 +449,13 @@ struct Record {
 template <class T, class... Choices>
 constexpr bool kIsAnyOf = (std::is_same_v<T, Choices> || ...);
 
-/// As std::visit, but the three events that make up nearly all of a training run need no jump through a table.
+/// The three events that make up nearly all of a training run.
+inline bool is_frequent(const Event& event) {
+  return std::holds_alternative<TensorAlloc>(event) || std::holds_alternative<TensorFree>(event) ||
+         std::holds_alternative<Launch>(event);
+}
+
+/// As std::visit, but the frequent events need no jump through a table.
 template <class Visitor>
 [[gnu::always_inline]] inline auto visit_event(const Event& event, Visitor visit) {
   if (const auto* alloc = std::get_if<TensorAlloc>(&event)) return visit(*alloc);

@@ -1,6 +1,7 @@
 // The small value types that events, the model and findings are made of.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <cstring>
@@ -38,6 +39,13 @@ struct Range {
   constexpr Address end() const { return address + size; }
   constexpr bool contains(Address other) const { return other >= address && other < end(); }
   constexpr bool overlaps(Range other) const { return other.address < end() && address < other.end(); }
+
+  /// The smallest range that has all the addresses of both.
+  constexpr Range joined(Range other) const {
+    if (size == 0 || other.size == 0) return size == 0 ? other : *this;
+    const Address start = std::min(address, other.address);
+    return {start, std::max(end(), other.end()) - start};
+  }
   HIPSENTRY_FIELDS(address, size)
 };
 

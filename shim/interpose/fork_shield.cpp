@@ -46,7 +46,7 @@ void after_fork_in_child() {
 }
 
 /// A thread that is shielded already goes on during a fork, since the fork is waiting for it.
-bool try_call_lock() {
+[[gnu::always_inline]] inline bool try_call_lock() {
   if (call_lock_taken.exchange(true)) return false;
   if (forking_threads == 0 || this_thread().fork_shields > 1) return true;
   call_lock_taken.store(false, std::memory_order_release);
@@ -69,12 +69,12 @@ bool try_call_lock() {
 
 }  // namespace
 
-CallLock::CallLock() {
+[[gnu::hot]] CallLock::CallLock() {
   ++this_thread().fork_shields;
   if (!try_call_lock()) wait_for_call_lock();
 }
 
-CallLock::~CallLock() {
+[[gnu::hot]] CallLock::~CallLock() {
   call_lock_taken.store(false, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Until it is free, a signal handler's calls must pass through.
   --this_thread().fork_shields;

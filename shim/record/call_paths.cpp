@@ -40,10 +40,10 @@ CallPaths::PathId CallPaths::indexed(uint64_t key) const {
   return 0;
 }
 
-[[gnu::hot]] std::optional<StackId> CallPaths::recognise(const Start& start) {
+[[gnu::hot]] StackId CallPaths::recognise(const Start& start) {
   PathId& id = follower_[recent_ % follower_.size()];
   if (id == 0 || path(id).key != start.key() || digest(start, id) != path(id).digest) id = search(start);
-  if (id == 0) return std::nullopt;
+  if (id == 0) return kUnknown;
   recent_ = recent_ << 2 ^ id * 0x9e3779b1 >> 21;
   const char* next = reinterpret_cast<const char*>(&store_[follower_[recent_ % follower_.size()]]);
   for (size_t line = 0; line < 3; ++line) __builtin_prefetch(next + 64 * line);

@@ -26,7 +26,9 @@ class CallPaths {
     uint64_t key() const { return mix(Address::of(frame).value, python); }
   };
 
-  std::optional<StackId> recognise(const Start& start);
+  static constexpr StackId kUnknown{UINT32_MAX};
+
+  StackId recognise(const Start& start);
 
   /// Counts a failure to recognise this stack. Learning is slow, so it is for stacks that keep coming back.
   bool is_worth_learning(const Start& start, StackId stack);

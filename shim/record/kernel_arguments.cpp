@@ -3,7 +3,7 @@
 #include <cstring>
 #include <set>
 
-#include "shim/interpose/fork_shield.h"
+#include "shim/record/recorder.h"
 
 namespace hipsentry {
 namespace {
@@ -13,23 +13,28 @@ constexpr size_t kWordSize = sizeof(uint64_t);
 /// An element-wise kernel's array of pointers is no larger. Bigger structs have unused slots with stale words.
 constexpr size_t kLargestPacked = 64;
 
-bool could_be_pointer(uint64_t word) {
-  constexpr uint64_t kLowest = 1 << 20;
-  constexpr uint64_t kHighest = uint64_t{1} << 56;
-  return word >= kLowest && word < kHighest;
+/// A word outside these is no pointer to GPU memory.
+Range known_addresses() {
+  const Recorder* recorder = Recorder::attached();
+  if (recorder == nullptr) return {};
+  const Address lowest = recorder->lowest();
+  return {lowest, std::max(recorder->highest(), lowest) - lowest};
 }
 
-void scan(const Parameter& parameter, uint32_t index, const char* bytes, std::vector<Argument>& arguments) {
+void scan(const Parameter& parameter, uint32_t index, const char* bytes, Range known,
+          std::vector<Argument>& arguments) {
   const size_t first = arguments.size();
   const bool declared = parameter.pointer;
-  const char* end = bytes + parameter.size - kWordSize;
-  for (const char* at = bytes + round_up(parameter.offset, kWordSize) - parameter.offset; at <= end; at += kWordSize) {
-    uint64_t word = 0;
-    std::memcpy(&word, at, kWordSize);
-    if (declared ? word == 0 : !could_be_pointer(word)) continue;
+  const Range wanted = declared ? Range{{1}, UINT64_MAX} : known;
+  const char* last = bytes + parameter.size - kWordSize;
+  for (const char* at = bytes + round_up(parameter.offset, kWordSize) - parameter.offset; at <= last; at += kWordSize) {
+    Address word;
+    std::memcpy(&word.value, at, kWordSize);
+    if (word - wanted.address >= wanted.size) [[likely]]
+      continue;
     Argument& argument = arguments.emplace_back();
     argument.index = index;
-    argument.address = {word};
+    argument.address = word;
     if (!declared) argument.in = Passing::kWord;
   }
   if (!declared && parameter.size <= kLargestPacked && (arguments.size() - first) * kWordSize == parameter.size) {
@@ -69,13 +74,14 @@ const Layout* shared_layout(const Layout& layout) {
   if (launch.opaque) return launch;
   constexpr size_t kUsuallyEnough = 40;  // And still a size that malloc keeps at hand.
   launch.args.reserve(kUsuallyEnough);
+  const Range known = known_addresses();
   for (uint32_t index = 0; index < kernel.layout->size(); ++index) {
     const Parameter& parameter = (*kernel.layout)[index];
     if (parameter.size < kWordSize) continue;
     if (pointers != nullptr && pointers[index] != nullptr) {
-      scan(parameter, index, static_cast<const char*>(pointers[index]), launch.args);
+      scan(parameter, index, static_cast<const char*>(pointers[index]), known, launch.args);
     } else if (parameter.offset + parameter.size <= buffer.size()) {
-      scan(parameter, index, buffer.data() + parameter.offset, launch.args);
+      scan(parameter, index, buffer.data() + parameter.offset, known, launch.args);
     }
   }
   return launch;

@@ -81,10 +81,8 @@ void Recorder::open_trace() {
     chores_.start_child();
   }
   pid_ = getpid();
-  const auto now = std::chrono::steady_clock::now();
-  if (!start_) start_ = now;
   Header header = describe_this_process();
-  header.start -= std::chrono::duration_cast<std::chrono::microseconds>(now - *start_).count();
+  header.start -= clock_.now() / 1000;
   header.history = history_for(options_.max_trace);
   header.suppressions = suppressions_;
   writer_ = std::make_unique<TraceWriter>(
@@ -110,30 +108,38 @@ void Recorder::capture_stack(Origin& origin) {
     const CallLock lock;
     origin.stack = stacks_.recognise(start);
   }
-  if (!origin.stack) origin.stack = stacks_.unwind_from(start);
+  if (origin.stack == CallPaths::kUnknown) origin.stack = stacks_.unwind_from(start);
+}
+
+void Recorder::publish_bounds() {
+  const Range bounds = checker_.model().bounds();
+  if (bounds.size == 0) return;
+  if (bounds.address < lowest_.load(std::memory_order_relaxed)) lowest_ = bounds.address;
+  if (bounds.end() > highest_.load(std::memory_order_relaxed)) highest_ = bounds.end();
 }
 
 // The order of the steps gives each prefetch something to hide behind.
 [[gnu::hot, gnu::noinline]] Recorded Recorder::record(Origin& origin, Event&& event) {
   const KeepErrno keep_errno;
+  checker_.prefetch_shortcuts(event);
   const CallPaths::Start start = origin.stack ? CallPaths::Start{} : StackTable::here();
   std::optional<CallLock> lock(std::in_place);
-  checker_.prefetch<&BlockTable::prefetch_shortcut>(event);
-  const auto now = std::chrono::steady_clock::now();
-  checker_.prefetch<&BlockTable::prefetch_block>(event);
-  if (!origin.stack) origin.stack = stacks_.recognise(start);
-  if (!origin.stack) {
+  StackId stack = origin.stack ? *origin.stack : stacks_.recognise(start);
+  if (stack == CallPaths::kUnknown) {
     lock.reset();
-    origin.stack = stacks_.unwind_from(start);
+    stack = stacks_.unwind_from(start);
     lock.emplace();
   }
-
+  origin.stack = stack;
   const Site& last = checker_.model().summary.last;
-  const Site site{last.seq + 1, std::max((now - *start_).count(), last.time), origin.api, *origin.stack};
+  const Site site{last.seq + 1, std::max(clock_.now(), last.time), origin.api, stack};
+  checker_.prefetch_blocks(event);
   if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
   if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
   writer_->write(site, origin.caller, event);
-  if (checker_.check(site, origin.caller, event).empty() && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
+  const bool silent = checker_.check(site, origin.caller, event).empty();
+  if (!is_frequent(event)) publish_bounds();
+  if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
     return {site.seq};
 
   const std::vector<FindingLog::Raised> raised = store_findings();

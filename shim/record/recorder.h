@@ -7,6 +7,7 @@
 #include "shim/interpose/fork_shield.h"
 #include "shim/record/helper_threads.h"
 #include "shim/record/stack_table.h"
+#include "shim/record/trace_clock.h"
 #include "tracer/checks/checker.h"
 #include "tracer/format/trace_writer.h"
 #include "tracer/options.h"
@@ -45,6 +46,10 @@ class Recorder {
   [[gnu::noinline]] void capture_stack(Origin& origin);
   KernelId kernel(const std::string& name);
 
+  /// The model knows no memory outside these. They take no lock.
+  Address lowest() const { return lowest_.load(std::memory_order_relaxed); }
+  Address highest() const { return highest_.load(std::memory_order_relaxed); }
+
   /// Lets a policy look at the model, under the lock.
   template <class Reader>
   auto inspect(Reader read) {
@@ -62,6 +67,7 @@ class Recorder {
   Recorder();
   [[gnu::cold]] static Recorder* start();
   void open_trace();
+  [[gnu::noinline]] void publish_bounds();
   static void after_fork(bool sound);
   [[gnu::noinline]] std::vector<FindingLog::Raised> store_findings();
   /// Tells the user what is new. True if the call is to be refused.
@@ -71,17 +77,19 @@ class Recorder {
 
   static std::atomic<Recorder*> active;
 
+  std::atomic<Address> lowest_ = Address{UINT64_MAX};
+  std::atomic<Address> highest_ = Address{};
+  TraceClock clock_;
+  std::unique_ptr<TraceWriter> writer_;
+  std::string complaint_;
+  Chores chores_;
   Options options_;
   std::vector<Suppression> suppressions_;
   Dictionary dictionary_;
   StackTable stacks_{dictionary_};
   std::unordered_map<size_t, KernelId> kernels_;
   Checker checker_;
-  std::unique_ptr<TraceWriter> writer_;
   std::vector<Standing> standings_;
-  std::string complaint_;
-  Chores chores_;
-  std::optional<std::chrono::steady_clock::time_point> start_;
   pid_t pid_ = 0;
 };
 

@@ -54,8 +54,8 @@ CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(c
   for (const PythonFrame& frame : python()) hash_ = mix(hash_, frame.identity);
 }
 
-std::optional<StackId> StackTable::recognise(const CallPaths::Start& start) {
-  return loads_ == library_loads.load(std::memory_order_relaxed) ? paths_.recognise(start) : std::nullopt;
+StackId StackTable::recognise(const CallPaths::Start& start) {
+  return loads_ == library_loads.load(std::memory_order_relaxed) ? paths_.recognise(start) : CallPaths::kUnknown;
 }
 
 StackId StackTable::unwind_from(const CallPaths::Start& start) {

@@ -39,7 +39,7 @@ class StackTable {
   }
 
   /// The quick way, for a stack that has often been seen. Call under the CallLock.
-  std::optional<StackId> recognise(const CallPaths::Start& start);
+  StackId recognise(const CallPaths::Start& start);
 
   /// The sure way. Call with no lock held.
   [[gnu::noinline]] StackId unwind_from(const CallPaths::Start& start);

@@ -115,8 +115,9 @@ class Snapshot {
     for (const Layer layer : {Layer::kTensor, Layer::kBlock, Layer::kMapping}) {
       const auto& history = model().table(layer).history();
       uint64_t& noted = noted_[layer];
-      for (auto freed = history.rbegin();
-           freed != history.rend() && freed->free.seq > noted && freed->free.seq >= replay_->first_seq; ++freed) {
+      for (auto entry = history.rbegin(); entry != history.rend(); ++entry) {
+        const FreedBlock* freed = &entry->get();
+        if (freed->free.seq <= noted || freed->free.seq < replay_->first_seq) break;
         if (!is_segment(freed->block)) continue;
         if (layer == Layer::kTensor || !has_tensors_) {
           note("free_requested", freed->block, freed->free);
@@ -124,7 +125,7 @@ class Snapshot {
         }
         if (layer != Layer::kTensor) note("segment_free", freed->block, freed->free);
       }
-      if (!history.empty()) noted = history.back().free.seq;
+      if (!history.empty()) noted = history.back().get().free.seq;
     }
   }
 

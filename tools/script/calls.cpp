@@ -41,7 +41,7 @@ std::vector<Record> records_to_rebuild(Model& model) {
   for (const BlockTable* table : {&model.blocks, &model.tensors}) {
     for (const Block& block : table->live()) allocate(block);
     for (const FreedBlock& freed : table->history()) {
-      if (freed.parts == 0) continue;
+      if (table->unowned_parts(freed).empty()) continue;
       allocate(freed.block);
       add(freed.free, freed.block.device,
           table == &model.tensors ? Event(TensorFree{freed.block.range.address}) : Free{freed.block.range.address});

@@ -23,7 +23,7 @@ class WorkCheck {
     if (src) check(*src, false);
   }
 
-  [[gnu::always_inline]] void check(const std::vector<Argument>& arguments) {
+  void check(const std::vector<Argument>& arguments) {
     arguments_ = &arguments;
     for (const Argument& argument : arguments) {
       argument_ = &argument;
@@ -59,7 +59,7 @@ class WorkCheck {
     }
   }
 
-  [[gnu::always_inline]] void check_pointer() {
+  void check_pointer() {
     if (Block* block = model_.blocks.live_at(address_)) {
       if (block->device != stream_.device && block->in_device_memory() && !is_guess()) check_device(*block);
       use(*block);
@@ -115,7 +115,7 @@ class WorkCheck {
 
   /// A graph replays over tensors that its allocator has freed but keeps for it, so those are not checked.
   /// torch.compile also makes a graph's results into tensors again without telling the allocator.
-  [[gnu::always_inline]] void check_tensor(const Block& segment) {
+  void check_tensor(const Block& segment) {
     if (node_ != nullptr) return;
     if (Block* tensor = model_.tensors.live_at(address_)) return note_use(*tensor, is_guess());
     FreedBlock* freed = model_.tensors.freed_at(address_);
@@ -123,7 +123,7 @@ class WorkCheck {
     report_freed(*freed, is_guess() || segment.graph_pool || ends_named_tensor());
   }
 
-  [[gnu::cold]] bool ends_named_tensor() const {
+  [[gnu::cold, gnu::noinline]] bool ends_named_tensor() const {
     const Block* neighbour = model_.tensors.live_at(address_ - 1);
     return neighbour != nullptr && has_argument_in(neighbour->range);
   }
@@ -160,31 +160,35 @@ class WorkCheck {
     }
   }
 
-  [[gnu::always_inline]] void use(Block& block) {
+  void use(Block& block) {
     if (stream_.capture != 0) return;
     if (block.kind == MemoryKind::kPool && !is_guess()) check_allocation_ordered(context_, block, stream_);
     note_use(block, is_guess());
   }
 
   /// Keeps the latest use on each stream. A guess does not replace a use that is certain and may still be running.
-  [[gnu::always_inline]] void note_use(Block& block, bool suspect) const {
+  void note_use(Block& block, bool suspect) const {
     if (stream_.capture != 0) return;
-    const Use use{stream_.id, context_.site, kernel_, suspect};
-    for (Use& earlier : block.uses) {
-      if (earlier.stream != stream_.id) continue;
-      if (!suspect || earlier.suspect || earlier.site.seq <= stream_.done) earlier = use;
+    Use* use = block.uses.begin();
+    while (use != block.uses.end() && use->stream != stream_.id) ++use;
+    if (use == block.uses.end()) {
+      if (block.uses.size() >= 4) forget_finished(block.uses);
+      use = &block.uses.add();
+    } else if (suspect && !use->suspect && use->site.seq > stream_.done) {
       return;
     }
-    if (block.uses.size() >= 4) forget_finished(block.uses);
-    block.uses.push_back(use);
+    use->stream = stream_.id;
+    use->site = context_.site;
+    use->kernel = kernel_;
+    use->suspect = suspect;
   }
 
-  [[gnu::cold]] void forget_finished(Uses& uses) const {
+  [[gnu::cold, gnu::noinline]] void forget_finished(Uses& uses) const {
     const auto is_done = [&](const Use& use) { return model_.streams.is_done({use.stream, use.site.seq}); };
     uses.resize(static_cast<size_t>(std::remove_if(uses.begin(), uses.end(), is_done) - uses.begin()));
   }
 
-  [[gnu::cold]] Finding* raise(Kind kind, bool about_tensor = false) const {
+  [[gnu::cold, gnu::noinline]] Finding* raise(Kind kind, bool about_tensor = false) const {
     // Captured work does not run now, and the graph can still be changed. Only its tensors cannot be checked later.
     if (stream_.capture != 0 && !about_tensor) return nullptr;
     Finding* finding = context_.raise(kind);
@@ -211,7 +215,7 @@ class WorkCheck {
       describe_freed(*finding, freed);
   }
 
-  [[gnu::cold]] void describe_freed(Finding& finding, const FreedBlock& freed) const {
+  [[gnu::cold, gnu::noinline]] void describe_freed(Finding& finding, const FreedBlock& freed) const {
     finding.message =
         fmt::format("{}, {} {}", subject(), place_text(address_, freed.block), freed_text(freed, context_.site));
     point_at(finding, address_, freed);
@@ -229,7 +233,7 @@ class WorkCheck {
     }
   }
 
-  [[gnu::cold]] void report_overrun(const Operand& operand, const Block& block) const {
+  [[gnu::cold, gnu::noinline]] void report_overrun(const Operand& operand, const Block& block) const {
     // Other memory may rightly follow these, or have taken their place unseen.
     if (block.kind == MemoryKind::kRegistered || block.kind == MemoryKind::kGraph || block.dropped) return;
     if (Finding* finding = raise(Kind::kOutOfBounds)) {
@@ -240,7 +244,7 @@ class WorkCheck {
     }
   }
 
-  [[gnu::cold]] void report_null() const {
+  [[gnu::cold, gnu::noinline]] void report_null() const {
     Finding* finding = raise(Kind::kNullAccess);
     if (finding == nullptr) return;
     finding->message = fmt::format("{}, a null pointer{}", subject(), address_.is_null() ? "" : " plus an offset");
@@ -252,7 +256,7 @@ class WorkCheck {
     }
   }
 
-  [[gnu::cold]] void report_hole(const Reservation& reservation, Address hole) const {
+  [[gnu::cold, gnu::noinline]] void report_hole(const Reservation& reservation, Address hole) const {
     Finding* finding = raise(Kind::kVmmUnmapped);
     if (finding == nullptr) return;
     const std::string where = hole == address_ ? subject() : fmt::format("{} and runs on to {}", subject(), hex(hole));
@@ -268,7 +272,7 @@ class WorkCheck {
     }
   }
 
-  [[gnu::cold]] void report_no_access(const Block& mapping) const {
+  [[gnu::cold, gnu::noinline]] void report_no_access(const Block& mapping) const {
     Finding* finding = raise(Kind::kVmmNoAccess);
     if (finding == nullptr) return;
     const Mapping& rights = model_.vmm.mappings[mapping.range.address];
@@ -297,15 +301,20 @@ class WorkCheck {
   bool write_ = false;
 };
 
+template <class MakeWork>
+[[gnu::noinline]] void capture(const Context& context, const Stream& stream, MakeWork make_work) {
+  Graphs& graphs = context.model.graphs;
+  graphs.add_node({.graph = graphs.captures[stream.capture].graph(), .site = context.site, .work = make_work()});
+}
+
 /// Notes the work as running on its stream or, during a capture, as a node.
 template <class MakeWork>
 const Stream& submit(const Context& context, Handle handle, KernelId kernel, MakeWork make_work) {
   Stream& stream = context.enqueue(handle);
   if (stream.capture == 0) {
-    Streams::note_work(stream, {context.site, kernel});
+    Streams::note_work(stream, context.site, kernel);
   } else {
-    Graphs& graphs = context.model.graphs;
-    graphs.add_node({.graph = graphs.captures[stream.capture].graph(), .site = context.site, .work = make_work()});
+    capture(context, stream, make_work);
   }
   return stream;
 }
@@ -336,7 +345,7 @@ void apply(const Context& context, const Copy& copy) {
     waits_for_stream(context, stream);
 }
 
-[[gnu::hot]] void apply(const Context& context, const Launch& launch) {
+[[gnu::hot, gnu::flatten]] void apply(const Context& context, const Launch& launch) {
   ++context.model.summary.launches;
   if (launch.opaque) ++context.model.summary.opaque_launches;
   const Stream& stream = submit(context, launch.stream, launch.kernel,

@@ -122,7 +122,7 @@ void Checker::label_findings(const Site& site, const Caller& caller) {
   }
 }
 
-[[gnu::hot]] void Checker::sift(std::vector<Argument>& arguments) {
+[[gnu::hot, gnu::flatten]] void Checker::sift(std::vector<Argument>& arguments) {
   size_t kept = 0;
   std::optional<uint32_t> impure;
   for (const Argument& argument : arguments) {
@@ -136,7 +136,7 @@ void Checker::label_findings(const Site& site, const Caller& caller) {
     Argument& copy = arguments[kept++] = argument;
     if (copy.index == impure) copy.in = Passing::kWord;
   }
-  arguments.resize(kept);
+  arguments.erase(arguments.begin() + static_cast<ptrdiff_t>(kept), arguments.end());
 }
 
 void Checker::start_child() {

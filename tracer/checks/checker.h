@@ -23,18 +23,17 @@ class Checker {
   /// word in it is no array of pointers after all.
   void sift(std::vector<Argument>& arguments);
 
-  /// Starts to bring what the event's check will read into the CPU's caches. It takes two steps, with other work
-  /// between.
-  template <void (BlockTable::*kStep)(Address) const>
-  [[gnu::always_inline]] void prefetch(const Event& event) const {
-    if (const auto* alloc = std::get_if<TensorAlloc>(&event)) (model_.blocks.*kStep)(alloc->address);
-    if (const auto* free = std::get_if<TensorFree>(&event)) (model_.tensors.*kStep)(free->address);
-    if (const auto* launch = std::get_if<Launch>(&event)) {
-      for (const Argument& argument : launch->args) {
-        (model_.blocks.*kStep)(argument.address);
-        (model_.tensors.*kStep)(argument.address);
-      }
-    }
+  /// These start to bring what the event's check will read into the CPU's caches. The second reads what the first
+  /// fetches, so do other work between them. The first is thread-safe.
+  [[gnu::always_inline]] void prefetch_shortcuts(const Event& event) const {
+    each_look_up(
+        event, [](const BlockTable& table, Address address, size_t /*lines*/)
+                   __attribute__((always_inline)) { table.prefetch_shortcut(address); });
+  }
+  [[gnu::always_inline]] void prefetch_blocks(const Event& event) const {
+    each_look_up(
+        event, [](const BlockTable& table, Address address, size_t lines)
+                   __attribute__((always_inline)) { table.prefetch_block(address, lines); });
   }
 
   /// For a forked child, which keeps the parent's memory but not its findings or its other threads.
@@ -46,6 +45,23 @@ class Checker {
   const FindingLog& findings() const { return findings_; }
 
  private:
+  /// The visitor is also told how many cache lines of the block matter. It must be inlined: the compiler takes a
+  /// function that only prefetches for one that does nothing.
+  template <class Visitor>
+  [[gnu::always_inline]] void each_look_up(const Event& event, Visitor visit) const {
+    if (const auto* alloc = std::get_if<TensorAlloc>(&event)) {
+      visit(model_.blocks, alloc->address, 1);
+      visit(model_.tensors, alloc->address, 3);
+    } else if (const auto* free = std::get_if<TensorFree>(&event)) {
+      visit(model_.tensors, free->address, 3);
+    } else if (const auto* launch = std::get_if<Launch>(&event)) {
+      for (const Argument& argument : launch->args) {
+        visit(model_.blocks, argument.address, 2);
+        visit(model_.tensors, argument.address, 2);
+      }
+    }
+  }
+
   [[gnu::cold]] void label_findings(const Site& site, const Caller& caller);
 
   const Dictionary& dictionary_;

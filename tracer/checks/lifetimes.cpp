@@ -9,10 +9,10 @@ namespace {
 
 Block new_block(const Context& context, Range range, MemoryKind kind) {
   return {.range = range,
-          .alloc = context.site,
           .device = static_cast<int16_t>(context.caller.device),
           .runtime = static_cast<uint8_t>(context.caller.runtime),
-          .kind = kind};
+          .kind = kind,
+          .alloc = context.site};
 }
 
 bool is_usable(Range range) { return !range.address.is_null() && range.end() > range.address; }
@@ -82,6 +82,11 @@ void free_live_block(const Context& context, const Free& free, const Block& bloc
   }
   context.call.sequel = Sequel::kFree;
   retire(context, block);
+}
+
+[[gnu::noinline]] void mark_graph_pool(Model& model, Range tensor) {
+  for (BlockTable* segments : {&model.blocks, &model.mappings})
+    segments->each_live_in(tensor, [](Block& segment) { segment.graph_pool = true; });
 }
 
 }  // namespace
@@ -194,14 +199,11 @@ void apply(const Context& context, const RedzoneWritten& written) {
       (model.blocks.live_at(alloc.address) == nullptr && model.mappings.live_at(alloc.address) == nullptr)) {
     return;
   }
-  if (!model.graphs.captures.empty()) {
-    for (BlockTable* segments : {&model.blocks, &model.mappings})
-      segments->each_live_in(range, [](Block& segment) { segment.graph_pool = true; });
-  }
+  if (!model.graphs.captures.empty()) mark_graph_pool(model, range);
   model.tensors.add(new_block(context, range, MemoryKind::kTensor));
 }
 
-[[gnu::hot]] void apply(const Context& context, const TensorFree& free) {
+[[gnu::hot, gnu::flatten]] void apply(const Context& context, const TensorFree& free) {
   BlockTable& tensors = context.model.tensors;
   const Block* tensor = tensors.live_at(free.address);
   if (tensor != nullptr && tensor->range.address == free.address) {

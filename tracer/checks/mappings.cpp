@@ -83,10 +83,10 @@ void finish_map(const Context& context, const OpenCall& call) {
     reservation->released -= std::min(reservation->released, call.range.size);
   }
   model.mappings.add({.range = call.range,
-                      .alloc = call.site,
                       .device = static_cast<int16_t>(physical != nullptr ? physical->device : call.caller.device),
                       .runtime = static_cast<uint8_t>(call.caller.runtime),
-                      .kind = MemoryKind::kMapping});
+                      .kind = MemoryKind::kMapping,
+                      .alloc = call.site});
   model.vmm.mappings[call.range.address] = {.address = call.range.address,
                                             .physical = static_cast<uint64_t>(call.handle)};
 }

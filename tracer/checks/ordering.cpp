@@ -55,7 +55,7 @@ void check_uses_ordered(const Context& context, const Block& block, const Stream
   }
 }
 
-void check_allocation_ordered(const Context& context, const Block& block, const Stream& stream) {
+[[gnu::noinline]] void check_allocation_ordered(const Context& context, const Block& block, const Stream& stream) {
   if (context.model.streams.is_ordered({block.stream, block.alloc.seq}, stream)) return;
   if (Finding* finding = context.raise(Kind::kStreamRace)) {
     finding->message = fmt::format("{} on {} is not ordered after the {} of {} at {} on {}", context.site.api.text(),
@@ -69,7 +69,7 @@ void check_allocation_ordered(const Context& context, const Block& block, const 
 void apply(const Context& context, const Callback& callback) {
   Stream& stream = context.enqueue(callback.stream);
   if (stream.capture != 0) return;
-  Streams::note_work(stream, {context.site});
+  Streams::note_work(stream, context.site, {});
   context.model.streams.add_callback(stream);
 }
 

@@ -90,8 +90,9 @@ void relate_earlier_owners(Finding& finding, const Context& context, Range range
   for (const Layer layer : {Layer::kTensor, Layer::kBlock, Layer::kMapping}) {
     const auto& history = context.model.table(layer).history();
     size_t listed = 0;
-    for (auto freed = history.rbegin(); freed != history.rend() && listed < kMostListed; ++freed) {
-      if (&*freed == known || freed->block.range.size == 0 || !freed->block.range.overlaps(range)) continue;
+    for (auto entry = history.rbegin(); entry != history.rend() && listed < kMostListed; ++entry) {
+      const FreedBlock* freed = &entry->get();
+      if (freed == known || freed->block.range.size == 0 || !freed->block.range.overlaps(range)) continue;
       ++listed;
       finding.relate("earlier-owner",
                      fmt::format("{} at {}, {}", block_text(freed->block), hex(freed->block.range.address),

@@ -19,7 +19,7 @@ template <class E>
   pen.end_line();
 }
 
-[[gnu::hot]] void Encoder::line(const Site& site, const Caller& caller, const Event& event) {
+[[gnu::hot, gnu::flatten]] void Encoder::line(const Site& site, const Caller& caller, const Event& event) {
   visit_event(event, [&](const auto& body) { event_line(site, caller, body); });
 }
 

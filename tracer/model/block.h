@@ -1,6 +1,8 @@
 // A range of memory with a lifetime, and the work that has named it.
 #pragma once
 
+#include <memory>
+
 #include "tracer/events.h"
 
 namespace hipsentry {
@@ -22,38 +24,38 @@ class Uses {
  public:
   using value_type = Use;
 
-  size_t size() const { return only_ ? 1 : many_.size(); }
+  Uses() = default;
+  Uses(const Uses& other) : only_(other.only_), many_(other.many_ ? new std::vector(*other.many_) : nullptr) {}
+  Uses(Uses&&) = default;
+  Uses& operator=(const Uses& other) { return *this = Uses(other); }
+  Uses& operator=(Uses&&) = default;
+
+  size_t size() const { return many_ ? many_->size() : only_.site.seq != 0 ? 1 : 0; }
   bool empty() const { return size() == 0; }
-  Use* begin() { return only_ ? &*only_ : many_.data(); }
+  Use* begin() { return many_ ? many_->data() : &only_; }
   Use* end() { return begin() + size(); }
-  const Use* begin() const { return only_ ? &*only_ : many_.data(); }
+  const Use* begin() const { return many_ ? many_->data() : &only_; }
   const Use* end() const { return begin() + size(); }
 
-  void push_back(const Use& use) {
-    if (empty()) {
-      only_ = use;
-    } else {
-      resize(size() + 1);
-      many_.back() = use;
-    }
+  /// The place of a further use, for the caller to fill in.
+  Use& add() {
+    if (many_ || !empty()) resize(size() + 1);
+    return many_ ? many_->back() : only_;
   }
 
-  [[gnu::cold]] void resize(size_t count) {
-    if (only_) many_.push_back(*only_);
-    only_.reset();
-    many_.resize(count);
+  [[gnu::cold, gnu::noinline]] void resize(size_t count) {
+    if (!many_) many_ = std::make_unique<std::vector<Use>>(begin(), end());
+    many_->resize(count);
   }
 
  private:
-  std::optional<Use> only_;
-  std::vector<Use> many_;
+  Use only_;
+  std::unique_ptr<std::vector<Use>> many_;
 };
 
+/// What every use of a block reads comes first, to share a cache line.
 struct Block {
   Range range;
-  Site alloc;
-  StreamId stream{};  ///< On which a stream-ordered block was allocated.
-  Uses uses;
   int16_t device = 0;
   uint8_t runtime = 0;
   MemoryKind kind = MemoryKind::kDevice;
@@ -61,6 +63,9 @@ struct Block {
   bool backed = false;      ///< The driver allocation behind it was seen, so its release will be seen too.
   bool dropped = false;     ///< That allocation was released while the block was live.
   bool graph_pool = false;  ///< A tensor was cut from it during a capture.
+  Uses uses;
+  Site alloc;
+  StreamId stream{};  ///< On which a stream-ordered block was allocated.
 
   bool in_device_memory() const { return (kind == MemoryKind::kDevice || kind == MemoryKind::kPool) && !redirected; }
   HIPSENTRY_FIELDS(range, alloc, stream, uses, device, runtime, kind, redirected, backed, dropped, graph_pool)
@@ -71,7 +76,6 @@ struct FreedBlock {
   Site free;
   Caller freed_by;
   Keeper keeper = Keeper::kNobody;
-  uint32_t parts = 0;  ///< How many stretches of it have had no owner since. Its table keeps the count.
   HIPSENTRY_FIELDS(block, free, freed_by, keeper)
 };
 

@@ -9,7 +9,7 @@
 
 namespace hipsentry {
 
-/// A live block stays where it is until it is taken or retired, and a freed one until it is forgotten.
+/// A block stays where it is, live and then freed, until it is taken or forgotten.
 class BlockTable {
  public:
   explicit BlockTable(size_t history_limit) : history_limit_(history_limit) {}
@@ -27,35 +27,35 @@ class BlockTable {
   /// The range has a new owner, so a pointer into it no longer names a freed block.
   void reuse(Range range);
 
+  /// No block was ever outside these.
+  Range bounds() const { return bounds_; }
+
   /// Whether a block has the address, or a freed one had it last.
-  bool knows(Address address) {
-    return bounds_.contains(address) && (shortcut_to(address) != nullptr || search(address));
-  }
+  bool knows(Address address) { return owner_of(address) != nullptr; }
 
   Block* live_at(Address address) {
-    if (!bounds_.contains(address)) return nullptr;
-    Block* block = shortcut_to(address);
-    return block != nullptr ? block : search(address).live();
+    Life* life = owner_of(address);
+    return life != nullptr && life->live ? &life->record.block : nullptr;
+  }
+
+  /// The freed block that was the last owner of the address.
+  FreedBlock* freed_at(Address address) {
+    Life* life = owner_of(address);
+    return life != nullptr && !life->live ? &life->record : nullptr;
   }
 
   /// A look-up reads a shortcut and then a block, and each has usually left the caches. These fetch them ahead of time.
+  /// The first is thread-safe.
   [[gnu::always_inline]] void prefetch_shortcut(Address address) const {
-    if (bounds_.contains(address)) __builtin_prefetch(&shortcuts_[shortcut_for(address)]);
+    __builtin_prefetch(&shortcuts_[shortcut_for(address)], 1);
   }
-
-  [[gnu::always_inline]] void prefetch_block(Address address) const {
-    const Block* block = bounds_.contains(address) ? shortcuts_[shortcut_for(address)] : nullptr;
-    if (block == nullptr) return;
-    __builtin_prefetch(&block->range);
-    __builtin_prefetch(&block->kind);
+  [[gnu::always_inline]] void prefetch_block(Address address, size_t lines) const {
+    prefetch(shortcuts_[shortcut_for(address)], lines);
   }
 
   /// The live block with the highest start that is not above `address`, if it ends above `floor`.
   Block* live_below(Address address, Address floor = {});
   Block* first_live_in(Range range);
-
-  /// The freed block that was the last owner of the address.
-  FreedBlock* freed_at(Address address) { return bounds_.contains(address) ? search(address).freed() : nullptr; }
   FreedBlock* first_freed_in(Range range);
 
   template <class Visitor>
@@ -71,54 +71,52 @@ class BlockTable {
 
   /// In the order of their addresses.
   std::vector<std::reference_wrapper<const Block>> live() const;
-  const std::deque<FreedBlock>& history() const { return history_; }
+  /// Oldest first.
+  const std::deque<std::reference_wrapper<const FreedBlock>>& history() const { return history_; }
 
   /// For checkpoints: the parts of a freed block that have had no owner since.
   std::vector<Range> unowned_parts(const FreedBlock& freed) const;
-  FreedBlock& remember(FreedBlock freed, const std::vector<Range>& unowned);
+  void remember(FreedBlock freed, const std::vector<Range>& unowned);
 
  private:
-  /// A live block, a freed one or neither, in one word.
-  class Owner {
-   public:
-    Owner() = default;
-    explicit Owner(Block& block) : word_(reinterpret_cast<uintptr_t>(&block)) {}
-    explicit Owner(FreedBlock& freed) : word_(reinterpret_cast<uintptr_t>(&freed) | 1) {}
-
-    explicit operator bool() const { return word_ != 0; }
-    Block* live() const { return (word_ & 1) == 0 ? reinterpret_cast<Block*>(word_) : nullptr; }
-    FreedBlock* freed() const { return (word_ & 1) != 0 ? reinterpret_cast<FreedBlock*>(word_ - 1) : nullptr; }
-
-   private:
-    uintptr_t word_ = 0;
+  struct Life {
+    uint32_t spans = 0;  ///< How many the index has for it.
+    bool live = false;
+    bool whole = false;  ///< It has one span, which is all of its range.
+    FreedBlock record;
   };
-  using Index = SpanIndex<Owner>;
+  using Index = SpanIndex<Life*>;
 
   static constexpr unsigned kShortcutBits = 13;
   static size_t shortcut_for(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits); }
 
-  /// The address must be within the bounds.
-  Block* shortcut_to(Address address) const {
-    Block* block = shortcuts_[shortcut_for(address)];
-    return block != nullptr && block->range.contains(address) ? block : nullptr;
+  Life* owner_of(Address address) {
+    if (address - bounds_.address >= bounds_.size) return nullptr;
+    Life* life = shortcuts_[shortcut_for(address)];
+    return life->whole && life->record.block.range.contains(address) ? life : search(address);
   }
 
-  Owner search(Address address);
+  [[gnu::always_inline]] static void prefetch(const Life* life, size_t lines) {
+    for (size_t line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<const char*>(life) + 64 * line, 1);
+  }
+
+  static Life& life_of(const Block& block);
+  [[gnu::noinline]] Life* search(Address address);
   bool reaches(Index::Place place, Range range) const;
   Index::Place cut(Index::Place place, Range range);
-  Index::Place next_part(Index::Place place, const FreedBlock& freed) const;
-  [[gnu::cold]] void widen_bounds(Range range);
-  void release(Block& block);
-  void trim_history();
+  Index::Place next_span_of(const Life& life, Address from) const;
+  [[gnu::cold, gnu::noinline]] void widen_bounds(Range range);
+  [[gnu::noinline]] void erase(Life& life);
+  void append_to_history(Life& life);
 
-  Range bounds_;  ///< No block was ever outside it.
-  /// The blocks that addresses were last found in. None is ever cleared, since a block in the pool is left empty.
-  std::vector<Block*> shortcuts_;
+  Range bounds_;
+  Life nobody_;
+  /// The blocks that addresses were last found in. None is ever cleared, since the pool's blocks are not whole.
+  std::vector<Life*> shortcuts_ = std::vector<Life*>(size_t{1} << kShortcutBits, &nobody_);
   Index index_;
-  Pool<Block> pool_;
-  size_t live_count_ = 0;
+  Pool<Life> pool_;
   size_t history_limit_;
-  std::deque<FreedBlock> history_;
+  std::deque<std::reference_wrapper<const FreedBlock>> history_;
 };
 
 }  // namespace hipsentry

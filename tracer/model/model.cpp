@@ -15,6 +15,12 @@ BlockTable& Model::table(Layer layer) {
   }
 }
 
+Range Model::bounds() const {
+  const Range all = blocks.bounds().joined(mappings.bounds());
+  if (vmm.reservations.empty()) return all;
+  return all.joined(vmm.reservations.begin()->second.range).joined(vmm.reservations.rbegin()->second.range);
+}
+
 void Model::make_room(Range range) {
   for (BlockTable* layer : {&blocks, &driver}) {
     layer->each_live_in(range, [&](const Block& block) {

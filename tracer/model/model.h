@@ -78,6 +78,9 @@ struct Model {
     return blocks.knows(address) || mappings.knows(address) || vmm.reservation_at(address) != nullptr;
   }
 
+  /// It knows no address outside these.
+  Range bounds() const;
+
   /// Gives the range to a new owner. Whatever still claims it must have been released unseen.
   void make_room(Range range);
   void forget_tensors(Range range);

@@ -28,13 +28,15 @@ class SpanIndex {
   };
 
   /// The first span that ends above the address.
-  Place seek(Address address) const {
+  [[gnu::always_inline]] Place seek(Address address) const {
     if (leaves_.empty() || address >= leaves_.back().end) return {leaves_.size(), 0};
     size_t leaf = 0;
     for (size_t left = leaves_.size(); left > 1; left -= left / 2)
       leaf += leaves_[leaf + left / 2 - 1].end <= address ? left / 2 : 0;
     const auto& ends = leaves_[leaf].leaf->ends;
-    for (size_t slot = 0; slot < kSlots; slot += kEndsPerLine) __builtin_prefetch(&ends[slot]);
+    const char* bytes = reinterpret_cast<const char*>(leaves_[leaf].leaf);
+#pragma GCC unroll 16
+    for (size_t offset = 0; offset < sizeof(Leaf); offset += kCacheLine) __builtin_prefetch(bytes + offset, 1);
     size_t slot = 0;
 #pragma GCC unroll 8
     for (size_t step = kSlots / 2; step > 0; step /= 2) slot += step * (ends[slot + step - 1] <= address ? 1 : 0);
@@ -64,14 +66,11 @@ class SpanIndex {
   }
 
   /// The span must fit in the gap before `place`.
-  Place insert(Place place, const Span& span) {
+  [[gnu::hot]] Place insert(Place place, const Span& span) {
     if (leaves_.empty()) leaves_.push_back({.leaf = &pool_.take()});
     if (!holds(place)) place = {place.leaf - 1, count(place.leaf - 1)};
-    if (count(place.leaf) == kSlots) {
-      leaves_.insert(leaves_.begin() + static_cast<ptrdiff_t>(place.leaf + 1), {.leaf = &pool_.take()});
-      move_tail(leaves_[place.leaf], kSlots / 2, leaves_[place.leaf + 1]);
-      if (place.slot > kSlots / 2) place = {place.leaf + 1, place.slot - kSlots / 2};
-    }
+    if (count(place.leaf) == kSlots) place = split(place);
+    inserted_ = place;
     Entry& entry = leaves_[place.leaf];
     const auto make_room = [&](auto* items) {
       std::copy_backward(items + place.slot, items + entry.count, items + entry.count + 1);
@@ -84,7 +83,7 @@ class SpanIndex {
   }
 
   /// Returns the place of the span that followed.
-  Place erase(Place place) {
+  [[gnu::hot]] Place erase(Place place) {
     Entry& entry = leaves_[place.leaf];
     const auto close_gap = [&](auto* items) {
       std::copy(items + place.slot + 1, items + entry.count, items + place.slot);
@@ -109,7 +108,7 @@ class SpanIndex {
 
  private:
   static constexpr size_t kSlots = 32;
-  static constexpr size_t kEndsPerLine = 8;
+  static constexpr size_t kCacheLine = 64;
   static constexpr Address kUnused{UINT64_MAX};
 
   struct Leaf {
@@ -133,6 +132,15 @@ class SpanIndex {
   size_t count(size_t leaf) const { return leaves_[leaf].count; }
   Place settled(Place place) const { return place.slot < count(place.leaf) ? place : Place{place.leaf + 1, 0}; }
 
+  /// Addresses often come in rising or falling order. Splitting where they go in then leaves the leaves full.
+  [[gnu::cold, gnu::noinline]] Place split(Place place) {
+    const bool in_order = place.leaf == inserted_.leaf && place.slot - inserted_.slot <= 1;
+    const size_t kept = in_order ? place.slot : kSlots / 2;
+    leaves_.insert(leaves_.begin() + static_cast<ptrdiff_t>(place.leaf + 1), {.leaf = &pool_.take()});
+    move_tail(leaves_[place.leaf], kept, leaves_[place.leaf + 1]);
+    return place.slot > kept || kept == kSlots ? Place{place.leaf + 1, place.slot - kept} : place;
+  }
+
   [[gnu::cold]] static void move_tail(Entry& from, size_t first, Entry& to) {
     for (size_t slot = first; slot < from.count; ++slot, ++to.count) {
       to.leaf->ends[to.count] = to.end = std::exchange(from.leaf->ends[slot], kUnused);
@@ -149,6 +157,7 @@ class SpanIndex {
 
   std::vector<Entry> leaves_;
   Pool<Leaf> pool_;
+  Place inserted_;
 };
 
 }  // namespace hipsentry

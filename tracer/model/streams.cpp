@@ -25,6 +25,8 @@ bool is_implicit(StreamId id) { return (static_cast<uint64_t>(id) & kImplicit) !
 StreamId null_stream_of(const Stream& stream) { return implicit_id(stream.runtime, stream.device, 0); }
 bool by_stream(const Point& left, const Point& right) { return left.stream < right.stream; }
 
+[[gnu::cold, gnu::noinline]] Work& lengthened(std::vector<Work>& works) { return works.emplace_back(); }
+
 }  // namespace
 
 StreamId Streams::id_of(const Caller& caller, Handle handle) {
@@ -47,13 +49,16 @@ std::string Streams::describe(StreamId id) {
 }
 
 Stream* Streams::find(StreamId id) {
-  if (latest_ != nullptr && latest_->id == id) return latest_;
   const auto found = streams_.find(id);
   return found != streams_.end() ? latest_ = &found->second : nullptr;
 }
 
-[[gnu::hot]] Stream& Streams::get(const Caller& caller, Handle handle, uint64_t seq) {
+Stream& Streams::get(const Caller& caller, Handle handle, uint64_t seq) {
   const StreamId id = id_of(caller, handle);
+  return latest_ != nullptr && latest_->id == id ? *latest_ : find_or_add(caller, id, seq);
+}
+
+[[gnu::noinline]] Stream& Streams::find_or_add(const Caller& caller, StreamId id, uint64_t seq) {
   if (Stream* known = find(id)) return *known;
   // Work on an earlier stream with this id counts as done.
   return streams_[id] = {
@@ -82,7 +87,7 @@ void Streams::destroy_all(const Caller& caller) {
   ahead_of_null_.erase(id_of(caller, kNullStream));
 }
 
-[[gnu::hot]] void Streams::enqueue(Stream& stream, uint64_t seq) {
+void Streams::enqueue(Stream& stream, uint64_t seq) {
   stream.last = seq;
   if (!stream.nonblocking && !(ahead_of_null_.empty() && stream.id == null_stream_of(stream))) order_with_null(stream);
 }
@@ -111,12 +116,11 @@ void Streams::destroy_all(const Caller& caller) {
   }
 }
 
-[[gnu::hot]] void Streams::note_work(Stream& stream, const Work& work) {
-  if (stream.recent.size() < kRecentWork) {
-    stream.recent.push_back(work);
-  } else {
-    stream.recent[stream.submitted % kRecentWork] = work;
-  }
+void Streams::note_work(Stream& stream, const Site& site, KernelId kernel) {
+  Work& work =
+      stream.recent.size() < kRecentWork ? lengthened(stream.recent) : stream.recent[stream.submitted % kRecentWork];
+  work.site = site;
+  work.kernel = kernel;
   ++stream.submitted;
 }
 

@@ -74,7 +74,7 @@ class Streams {
 
   /// Puts the call `seq` on the stream, behind whatever the null stream's rules make it wait for.
   void enqueue(Stream& stream, uint64_t seq);
-  static void note_work(Stream& stream, const Work& work);
+  static void note_work(Stream& stream, const Site& site, KernelId kernel);
 
   void record_event(Handle event, const Stream& stream);
   void destroy_event(Handle event) { events_.erase(event); }
@@ -109,6 +109,7 @@ class Streams {
   void restore(Marker marker);
 
  private:
+  Stream& find_or_add(const Caller& caller, StreamId id, uint64_t seq);
   void order_with_null(Stream& stream);
   Clock position(const Stream& stream) const;
   void finish(const Clock& clock, uint64_t until);
