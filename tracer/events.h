@@ -449,10 +449,10 @@ struct Record {
 template <class T, class... Choices>
 constexpr bool kIsAnyOf = (std::is_same_v<T, Choices> || ...);
 
-/// The three events that make up nearly all of a training run.
+/// The events that make up nearly all of a training run.
 inline bool is_frequent(const Event& event) {
   return std::holds_alternative<TensorAlloc>(event) || std::holds_alternative<TensorFree>(event) ||
-         std::holds_alternative<Launch>(event);
+         std::holds_alternative<Launch>(event) || std::holds_alternative<Fill>(event);
 }
 
 /// As std::visit, but the frequent events need no jump through a table.
@@ -461,6 +461,7 @@ template <class Visitor>
   if (const auto* alloc = std::get_if<TensorAlloc>(&event)) return visit(*alloc);
   if (const auto* free = std::get_if<TensorFree>(&event)) return visit(*free);
   if (const auto* launch = std::get_if<Launch>(&event)) return visit(*launch);
+  if (const auto* fill = std::get_if<Fill>(&event)) return visit(*fill);
   return std::visit(visit, event);
 }
 

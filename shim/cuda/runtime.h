@@ -11,7 +11,7 @@ class CudaDriver final : public Runtime {
  public:
   using Runtime::Runtime;
 
-  static Runtime& of(const void* function);
+  [[gnu::cold, gnu::noinline]] static Runtime& of(const void* function);
 
   /// By a CUfunction or a CUkernel. The driver gives each parameter's place, but not whether it is a pointer.
   KnownKernel kernel(const void* handle);
@@ -25,7 +25,7 @@ class CudaDriver final : public Runtime {
 
  private:
   int32_t ask_device() const override;
-  [[gnu::cold]] KnownKernel learn_kernel(const void* handle);
+  [[gnu::cold, gnu::noinline]] KnownKernel learn_kernel(const void* handle);
 
   PointerMap<KnownKernel> kernels_;  ///< Guarded by the CallLock.
   std::atomic<uint64_t> introduced_ = 0;

@@ -39,6 +39,7 @@ HIPSENTRY_HOOK(LayerCall, cuGetProcAddress_v2,
 }
 HIPSENTRY_ALIAS(cuGetProcAddress, cuGetProcAddress_v2)
 
+HIPSENTRY_FREQUENT(cuLaunchKernel)
 CUDA_HOOK_TWINS(cuLaunchKernel, _ptsz,
                 (void* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                  unsigned /*shared*/, void* stream, void** arguments, void** extra)) {
@@ -52,6 +53,7 @@ CUDA_HOOK_TWINS(cuLaunchCooperativeKernel, _ptsz,
   return body_of_cuLaunchKernel(call, function, gx, gy, gz, bx, by, bz, shared, stream, arguments, nullptr);
 }
 
+HIPSENTRY_FREQUENT(cuLaunchKernelEx)
 CUDA_HOOK_TWINS(cuLaunchKernelEx, _ptsz,
                 (const hip::LaunchConfig* config, void* function, void** arguments, void** extra)) {
   if (config == nullptr) return call.observe();

@@ -78,8 +78,7 @@ void learn_layouts(std::string_view code_object) {
 
 KnownKernel kernel_of_function(const void* function) { return registry().find(function).value_or(KnownKernel{}); }
 
-KnownKernel kernel_of_stub(const HipCall& call, const void* stub) {
-  if (const auto known = registry().find(stub)) return *known;
+[[gnu::cold, gnu::noinline]] static KnownKernel learn_stub(const HipCall& call, const void* stub) {
   const auto name_of_stub =
       reinterpret_cast<const char* (*)(const void*, void*)>(call.runtime().library().symbol("hipKernelNameRefByPtr"));
   if (stub == nullptr || name_of_stub == nullptr) return {};
@@ -90,6 +89,11 @@ KnownKernel kernel_of_stub(const HipCall& call, const void* stub) {
   alignas(8) std::array<char, 256> attributes{};
   if (call.runtime().invoke("hipFuncGetAttributes", attributes.data(), stub) != Call::kSuccess) return {};
   return registry().add(stub, name, nullptr, collector.found);
+}
+
+KnownKernel kernel_of_stub(const HipCall& call, const void* stub) {
+  const auto known = registry().find(stub);
+  return known ? *known : learn_stub(call, stub);
 }
 
 int load_module(HipCall& call, void* const* module) {

@@ -50,6 +50,7 @@ constexpr size_t kMostDevices = 64;
 
 }  // namespace
 
+HIPSENTRY_FREQUENT(hipLaunchKernel)
 HIP_HOOK_SPT(hipLaunchKernel,
              (const void* stub, Dim3 grid, Dim3 block, void** arguments, size_t /*shared*/, void* stream)) {
   return call.submit(stub_launch(call, stub, grid, block, arguments, stream));

@@ -23,7 +23,7 @@ struct Runtimes {
 
 std::atomic<uint64_t> loads_seen = 0;
 
-void record_new_runtimes(HipCall& call) {
+[[gnu::cold, gnu::noinline]] void record_new_runtimes(HipCall& call) {
   loads_seen = library_loads.load();
   Recorder* recorder = Recorder::attached();
   for (const LoadedObject& object : LoadedObject::all()) {

@@ -11,7 +11,7 @@ class HipRuntime final : public Runtime {
   using Runtime::Runtime;
 
   /// The runtime that holds the function or, if that is another interposer's, the first one.
-  static Runtime& of(const void* function);
+  [[gnu::cold, gnu::noinline]] static Runtime& of(const void* function);
 
   bool is_version_6_or_later() const { return library().symbol("hipGetDevicePropertiesR0600") != nullptr; }
   hip::MemoryTypes memory_types() const { return is_version_6_or_later() ? hip::kMemoryTypes6 : hip::kMemoryTypes5; }

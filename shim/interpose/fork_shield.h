@@ -38,15 +38,20 @@ class Lock {
   std::lock_guard<std::mutex> lock_;
 };
 
-/// Shim state that is made on first use and never destroyed, since calls arrive during and after exit.
 template <class T>
-T& immortal() {
-  static T* instance = nullptr;
-  if (T* made = __atomic_load_n(&instance, __ATOMIC_ACQUIRE)) return *made;
+[[gnu::cold, gnu::noinline]] T& make_once(T*& instance) {
   static std::mutex mutex;
   const Lock lock(mutex);
   if (instance == nullptr) __atomic_store_n(&instance, new T, __ATOMIC_RELEASE);
   return *instance;
+}
+
+/// Shim state that is made on first use and never destroyed, since calls arrive during and after exit.
+template <class T>
+T& immortal() {
+  static T* instance = nullptr;
+  T* made = __atomic_load_n(&instance, __ATOMIC_ACQUIRE);
+  return made != nullptr ? *made : make_once(instance);
 }
 
 }  // namespace hipsentry

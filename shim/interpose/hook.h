@@ -58,8 +58,8 @@ struct Hook {
   void* stub_for(void* function, bool lazy = false);
 
  private:
-  Name make_name();
-  void* resolve(Route& route) const;
+  [[gnu::cold]] Name make_name();
+  [[gnu::cold]] void* resolve(Route& route) const;
 };
 
 /// Calls the real function with the hook's own arguments.
@@ -74,6 +74,9 @@ class Forward {
   void* lambda_;
   int (*invoke_)(void*);
 };
+
+template <Hook&>
+constexpr bool kIsFrequent = false;
 
 /// What the stubs jump to. `Kind` is the class of the call: it says whether the call is wanted, and serves the body.
 template <class Kind, Hook& kHook, auto kBody>
@@ -94,6 +97,16 @@ struct Entry<Kind, kHook, kBody> {
       return call.give_up();
     }
   }
+
+  [[gnu::hot, gnu::flatten]] static int enter_frequent(Args... args) { return enter(args...); }
+
+  static constexpr auto function() {
+    if constexpr (kIsFrequent<kHook>) {
+      return &enter_frequent;
+    } else {
+      return &enter;
+    }
+  }
 };
 
 }  // namespace hipsentry
@@ -111,7 +124,7 @@ struct Entry<Kind, kHook, kBody> {
           ".popsection\n");                                                                          \
   extern "C" [[gnu::visibility("hidden")]] const char stubs_of_##name[];                             \
   constinit ::hipsentry::Hook hook_of_##name{#name, stubs_of_##name, per_thread_stream};             \
-  extern "C" [[gnu::used]] constexpr auto entry_of_##name = &::hipsentry::Entry<Kind, hook_of_##name, body>::enter; \
+  extern "C" [[gnu::used]] constexpr auto entry_of_##name = ::hipsentry::Entry<Kind, hook_of_##name, body>::function(); \
   [[gnu::used, gnu::section("hipsentry_hooks")]] ::hipsentry::Hook* const listing_of_##name = &hook_of_##name;
 // clang-format on
 
@@ -131,6 +144,12 @@ struct Entry<Kind, kHook, kBody> {
   HIPSENTRY_HOOK(Kind, name, parameters)
 
 // NOLINTEND(bugprone-macro-parentheses)
+
+/// Put this before a hook that a training step calls thousands of times. Its code is laid out in one piece.
+#define HIPSENTRY_FREQUENT(name)           \
+  extern ::hipsentry::Hook hook_of_##name; \
+  template <>                              \
+  constexpr bool kIsFrequent<hook_of_##name> = true;
 
 /// Another function with the same meaning, and the same parameters or the first of them. All must fit in registers
 /// unless they are the same.

@@ -86,12 +86,14 @@ int BasicCall::give_up() {
 
 [[gnu::hot]] int Call::conclude(int status) {
   const bool failed = status != kSuccess && status != kNotReady;
-  if (awaits_return_ || failed) {
-    Return result{.call = seq_, .error = error_of(status)};
-    if (refused_) result.error->cause = Cause::kRefused;
-    record(result);
-  }
+  if (awaits_return_ || failed) record_return(status);
   return status;
+}
+
+void Call::record_return(int status) {
+  Return result{.call = seq_, .error = error_of(status)};
+  if (refused_) result.error->cause = Cause::kRefused;
+  record(result);
 }
 
 std::optional<Error> Call::error_of(int status) const {

@@ -72,7 +72,7 @@ class BasicCall {
   void record_for_device(int32_t device, Event&& event);
 
   /// Call while handling std::bad_alloc. Turns the shim off, and finishes the call.
-  int give_up();
+  [[gnu::cold, gnu::noinline]] int give_up();
 
  protected:
   ~BasicCall() = default;
@@ -180,6 +180,7 @@ class Call : public BasicCall {
     return watched(Forward(&perform));
   }
   int conclude(int status);
+  [[gnu::noinline]] void record_return(int status);
 
   Runtime& runtime_;
   bool per_thread_stream_;

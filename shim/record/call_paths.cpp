@@ -26,7 +26,7 @@ inline std::span<const uint16_t> CallPaths::shape(PathId id) const {
   return sum;
 }
 
-CallPaths::PathId CallPaths::indexed(uint64_t key) const {
+inline CallPaths::PathId CallPaths::indexed(uint64_t key) const {
   const auto found = index_.find(key);
   return found != index_.end() ? found->second : 0;
 }
@@ -41,13 +41,19 @@ CallPaths::PathId CallPaths::indexed(uint64_t key) const {
 }
 
 [[gnu::hot]] StackId CallPaths::recognise(const Start& start) {
-  PathId& id = follower_[recent_ % follower_.size()];
-  if (id == 0 || path(id).key != start.key() || digest(start, id) != path(id).digest) id = search(start);
+  PathId id = expected_;
+  if (path(id).key != start.key() || digest(start, id) != path(id).digest)
+    id = follower_[recent_ % follower_.size()] = search(start);
   if (id == 0) return kUnknown;
   recent_ = recent_ << 2 ^ id * 0x9e3779b1 >> 21;
-  const char* next = reinterpret_cast<const char*>(&store_[follower_[recent_ % follower_.size()]]);
-  for (size_t line = 0; line < 3; ++line) __builtin_prefetch(next + 64 * line);
+  __builtin_prefetch(&follower_[recent_ % follower_.size()]);
   return path(id).stack;
+}
+
+void CallPaths::prefetch_next() {
+  expected_ = follower_[recent_ % follower_.size()];
+  for (size_t line = 0; line < 3; ++line)
+    __builtin_prefetch(reinterpret_cast<const char*>(&store_[expected_]) + 64 * line);
 }
 
 bool CallPaths::is_worth_learning(const Start& start, StackId stack) {

@@ -30,6 +30,9 @@ class CallPaths {
 
   StackId recognise(const Start& start);
 
+  /// Call a little after `recognise`, and long before the next.
+  void prefetch_next();
+
   /// Counts a failure to recognise this stack. Learning is slow, so it is for stacks that keep coming back.
   bool is_worth_learning(const Start& start, StackId stack);
   void learn(const Start& start, std::span<void* const* const> return_slots, StackId stack);
@@ -58,6 +61,7 @@ class CallPaths {
 
   /// A program repeats itself. So the last few paths tell which comes next, in time to fetch it into the CPU's caches.
   uint32_t recent_ = 0;
+  PathId expected_ = 0;
   std::array<PathId, 2048> follower_{};
 
   /// By its key, the latest shape. By a shape and a digest, each further path with that shape.

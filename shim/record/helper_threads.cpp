@@ -43,12 +43,13 @@ void Chores::post(Chore chore) {
   if (!std::exchange(waiting_, std::move(chore))) sem_post(&posted_);
 }
 
-void Chores::start_thread_if_needed() {
-  {
-    const CallLock lock;
-    if (!need_a_thread()) return;
-    state_ = State::kStarted;
-  }
+bool Chores::take_need_for_thread() {
+  if (!need_a_thread()) return false;
+  state_ = State::kStarted;
+  return true;
+}
+
+void Chores::start_thread() {
   start_helper_thread([this] { serve(); });  // Without it, the writer does its own work.
 }
 

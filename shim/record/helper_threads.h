@@ -25,9 +25,11 @@ class Chores {
   /// Call these under the CallLock.
   void post(Chore chore);
   bool need_a_thread() const { return state_ == State::kNeeded; }
+  /// True once, and then the caller must start the thread.
+  bool take_need_for_thread();
 
   /// Call with no lock held.
-  void start_thread_if_needed();
+  void start_thread();
 
   /// For a forked child, which has none of its parent's threads.
   void start_child();

@@ -21,6 +21,14 @@ Range known_addresses() {
   return {lowest, std::max(recorder->highest(), lowest) - lowest};
 }
 
+/// A matrix kernel's struct has each of a few pointers many times over.
+bool is_repeat(Address word, std::span<const Argument> earlier) {
+  constexpr size_t kCompared = 6;
+  bool found = false;
+  for (const Argument& one : earlier.last(std::min(earlier.size(), kCompared))) found |= one.address == word;
+  return found;
+}
+
 void scan(const Parameter& parameter, uint32_t index, const char* bytes, Range known,
           std::vector<Argument>& arguments) {
   const size_t first = arguments.size();
@@ -32,6 +40,7 @@ void scan(const Parameter& parameter, uint32_t index, const char* bytes, Range k
     std::memcpy(&word.value, at, kWordSize);
     if (word - wanted.address >= wanted.size) [[likely]]
       continue;
+    if (parameter.size > kLargestPacked && is_repeat(word, std::span(arguments).subspan(first))) continue;
     Argument& argument = arguments.emplace_back();
     argument.index = index;
     argument.address = word;
@@ -66,8 +75,8 @@ const Layout* shared_layout(const Layout& layout) {
   return &*layouts.all.insert(layout).first;
 }
 
-[[gnu::hot, gnu::flatten]] Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid, Dimensions block,
-                                            void** pointers, void** extra) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid,
+                                                           Dimensions block, void** pointers, void** extra) {
   const std::string_view buffer = packed_buffer(extra);
   Launch launch{.kernel = kernel.id, .stream = stream, .grid = grid, .block = block};
   launch.opaque = !kernel.layout || (!kernel.layout->empty() && pointers == nullptr && buffer.empty());

@@ -125,7 +125,7 @@ void Recorder::publish_bounds() {
   const CallPaths::Start start = origin.stack ? CallPaths::Start{} : StackTable::here();
   std::optional<CallLock> lock(std::in_place);
   StackId stack = origin.stack ? *origin.stack : stacks_.recognise(start);
-  if (stack == CallPaths::kUnknown) {
+  if (stack == CallPaths::kUnknown) [[unlikely]] {
     lock.reset();
     stack = stacks_.unwind_from(start);
     lock.emplace();
@@ -135,39 +135,33 @@ void Recorder::publish_bounds() {
   const Site site{last.seq + 1, std::max(clock_.now(), last.time), origin.api, stack};
   checker_.prefetch_blocks(event);
   if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
-  if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
+  if (auto* node = std::get_if<GraphNode>(&event)) [[unlikely]]
+    checker_.sift(node->work.args);
   writer_->write(site, origin.caller, event);
   const bool silent = checker_.check(site, origin.caller, event).empty();
+  stacks_.prefetch_next();
   if (!is_frequent(event)) publish_bounds();
   if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
     return {site.seq};
 
-  const std::vector<FindingLog::Raised> raised = store_findings();
-  lock.reset();
-  chores_.start_thread_if_needed();
-  return {site.seq, respond_to(raised, event)};
+  return {site.seq, respond(lock, event)};
 }
 
-std::vector<FindingLog::Raised> Recorder::store_findings() {
+bool Recorder::respond(std::optional<CallLock>& lock, const Event& event) {
   writer_->write_findings();
   standings_.resize(checker_.findings().all().size(), suppressions_.empty() ? Standing::kShown : Standing::kPending);
-  return checker_.findings().raised();
-}
-
-bool Recorder::respond_to(const std::vector<FindingLog::Raised>& raised, const Event& event) {
   std::vector<size_t> fresh;
-  std::string complaint;
   bool error = false;
-  {
-    const CallLock lock;
-    for (const FindingLog::Raised& one : raised) {
-      const Severity severity = checker_.findings().all()[one.index].severity();
-      if (one.fresh && severity != Severity::kNote) fresh.push_back(one.index);
-      error |= severity == Severity::kError && standings_[one.index] == Standing::kShown;
-    }
-    complaint.swap(complaint_);
+  for (const FindingLog::Raised& one : checker_.findings().raised()) {
+    const Severity severity = checker_.findings().all()[one.index].severity();
+    if (one.fresh && severity != Severity::kNote) fresh.push_back(one.index);
+    error |= severity == Severity::kError && standings_[one.index] == Standing::kShown;
   }
+  const std::string complaint = std::exchange(complaint_, {});
+  const bool start_thread = chores_.take_need_for_thread();
+  lock.reset();
 
+  if (start_thread) chores_.start_thread();
   if (!complaint.empty()) warn(fmt::format("cannot write the trace: {}. The program and its checks go on.", complaint));
   for (const size_t index : fresh) {
     const bool shown_error = announce(index);
@@ -238,13 +232,12 @@ void Recorder::record_exit(int status, bool abrupt) {
 }
 
 void Recorder::sync_to_disk() {
-  std::vector<std::string> paths;
+  std::function<void()> sync;
   {
     const CallLock lock;
-    paths = writer_->take_unsynced();
+    sync = writer_->sync_task();
   }
-  paths.push_back(options_.output + "/.");
-  for (const std::string& path : paths) sync_file(path);
+  sync();
 }
 
 }  // namespace hipsentry

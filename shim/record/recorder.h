@@ -65,13 +65,12 @@ class Recorder {
   enum class Standing : uint8_t { kPending, kShown, kSuppressed };
 
   Recorder();
-  [[gnu::cold]] static Recorder* start();
+  [[gnu::cold, gnu::noinline]] static Recorder* start();
   void open_trace();
   [[gnu::noinline]] void publish_bounds();
   static void after_fork(bool sound);
-  [[gnu::noinline]] std::vector<FindingLog::Raised> store_findings();
-  /// Tells the user what is new. True if the call is to be refused.
-  [[gnu::noinline]] bool respond_to(const std::vector<FindingLog::Raised>& raised, const Event& event);
+  /// Stores what the event has raised, gives up the lock and tells the user. True if the call is to be refused.
+  [[gnu::noinline]] bool respond(std::optional<CallLock>& lock, const Event& event);
   /// Prints a new finding, unless it is suppressed. True if that was an error.
   bool announce(size_t index);
 

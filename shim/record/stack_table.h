@@ -41,6 +41,8 @@ class StackTable {
   /// The quick way, for a stack that has often been seen. Call under the CallLock.
   StackId recognise(const CallPaths::Start& start);
 
+  void prefetch_next() { paths_.prefetch_next(); }
+
   /// The sure way. Call with no lock held.
   [[gnu::noinline]] StackId unwind_from(const CallPaths::Start& start);
 

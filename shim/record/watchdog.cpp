@@ -7,16 +7,11 @@
 namespace hipsentry {
 namespace {
 
-/// Exact to a few milliseconds, and cheaper to read than the precise clock.
-std::chrono::nanoseconds coarse_time() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
+using SteadyClock = std::chrono::steady_clock;
 
 struct BlockedCall {
   Origin origin;
-  std::chrono::nanoseconds since;
+  SteadyClock::time_point since;  ///< When the watchdog first saw it, which spares every call a reading of the clock.
 };
 
 /// Guarded by the CallLock. There is at most one for each thread.
@@ -24,9 +19,12 @@ std::vector<BlockedCall>& blocked_calls() { return immortal<std::vector<BlockedC
 
 void report_hangs(Recorder& recorder) {
   std::vector<BlockedCall> overdue;
-  const auto now = coarse_time();
+  const auto now = SteadyClock::now();
   {
     const CallLock lock;
+    for (BlockedCall& call : blocked_calls()) {
+      if (call.since == SteadyClock::time_point{}) call.since = now;
+    }
     std::erase_if(blocked_calls(), [&](const BlockedCall& call) {
       if (now - call.since < recorder.options().hang_timeout) return false;
       overdue.push_back(call);
@@ -64,14 +62,19 @@ void start_watchdog(Recorder& recorder) {
 }
 
 [[gnu::hot]] WatchedCall::WatchedCall(const Origin& origin) : tid_(origin.caller.tid) {
-  const auto now = coarse_time();
   const CallLock lock;
-  blocked_calls().push_back({origin, now});
+  blocked_calls().push_back({origin});
 }
 
 [[gnu::hot]] WatchedCall::~WatchedCall() {
   const CallLock lock;
-  std::erase_if(blocked_calls(), [&](const BlockedCall& call) { return call.origin.caller.tid == tid_; });
+  std::vector<BlockedCall>& calls = blocked_calls();
+  for (BlockedCall& call : calls) {
+    if (call.origin.caller.tid != tid_) continue;
+    call = calls.back();
+    calls.pop_back();
+    break;
+  }
 }
 
 }  // namespace hipsentry

@@ -6,6 +6,7 @@ namespace hipsentry {
 
 // PyTorch's caching allocator reports every block here, with its own lock held, whether or not a profiler is on.
 // The size is negative for a free. The totals are size_t in PyTorch 2, and int64_t before.
+HIPSENTRY_FREQUENT(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE)
 HIPSENTRY_HOOK(LayerCall, _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE,
                (void* pointer, int64_t size, size_t /*allocated*/, size_t /*reserved*/, uint16_t device)) {
   constexpr int kCuda = 1;

@@ -37,7 +37,7 @@ class WorkCheck {
   bool saw_host = false;
 
  private:
-  void check(const Operand& operand, bool write) {
+  [[gnu::hot]] void check(const Operand& operand, bool write) {
     if (operand.size == 0) return;
     write_ = write;
     address_ = operand.address;
@@ -327,7 +327,7 @@ void waits_for_stream(const Context& context, const Stream& stream) {
 
 }  // namespace
 
-void apply(const Context& context, const Fill& fill) {
+[[gnu::hot]] void apply(const Context& context, const Fill& fill) {
   const Stream& stream = submit(context, fill.stream, {}, [&] { return NodeWork{.dst = fill.dst}; });
   WorkCheck work(context, stream, {});
   work.check(fill.dst, std::nullopt);

@@ -14,7 +14,8 @@ template <class E>
   Site::fields(site, pen);
   pen(Key{",\"tid\":"}, caller.tid);
   if (caller.device != 0) pen(Key{",\"device\":"}, caller.device);
-  if (caller.runtime != 0) pen(Key{",\"runtime\":"}, caller.runtime);
+  if (caller.runtime != 0) [[unlikely]]
+    pen(Key{",\"runtime\":"}, caller.runtime);
   E::fields(event, pen);
   pen.end_line();
 }

@@ -50,7 +50,6 @@ class Encoder {
     template <class T>
     void operator()(Key key, const T& value) {
       if (is_blank(value)) return;
-      make_room();
       raw(key.quoted);
       put(value);
     }
@@ -92,7 +91,8 @@ class Encoder {
       } else if constexpr (std::is_unsigned_v<T>) {
         at_ = put_decimal(at_, value);
       } else if constexpr (std::is_integral_v<T>) {
-        if (value < 0) raw("-");
+        if (value < 0) [[unlikely]]
+          raw("-");
         at_ = put_decimal(at_, value < 0 ? 0 - static_cast<uint64_t>(value) : static_cast<uint64_t>(value));
       } else if constexpr (std::is_same_v<T, Address>) {
         put(Handle{value.value});
@@ -109,7 +109,7 @@ class Encoder {
         if constexpr (std::is_same_v<T, KernelId>) note(encoder_.kernels, value);
         at_ = put_decimal(at_, static_cast<uint64_t>(value));
       } else if constexpr (std::is_same_v<T, Name>) {
-        if (value.is_plain() && value.text().size() <= Name::kReadable)
+        if (value.is_plain() && value.text().size() <= Name::kReadable) [[likely]]
           return put_short(value.text().data(), value.text().size());
         at_ = encoder_.put_text(offset(), value.text());
       } else if constexpr (std::is_same_v<T, std::string>) {
@@ -125,6 +125,7 @@ class Encoder {
             raw(",");
             put(element);
           }
+          make_room();
         });
       }
     }
@@ -167,7 +168,13 @@ class Encoder {
   }
 
   template <class Id>
-  [[gnu::noinline, gnu::hot]] static void note(std::vector<Id>& ids, Id id) {
+  static void note(std::vector<Id>& ids, Id id) {
+    if (ids.size() == ids.capacity()) return add_slowly(ids, id);
+    ids.push_back(id);
+  }
+
+  template <class Id>
+  [[gnu::cold, gnu::noinline]] static void add_slowly(std::vector<Id>& ids, Id id) {
     ids.push_back(id);
   }
 
@@ -178,10 +185,10 @@ class Encoder {
   [[gnu::cold, gnu::noinline]] char* grow(size_t offset, size_t bytes);
   [[gnu::noinline]] char* put_text(size_t offset, std::string_view text);
 
-  /// Below the limit there is room for a key, a number or a short name, and all the brackets that may close after it.
-  static constexpr size_t kSlack = 256;
+  /// Below the limit there is room for all the members of any line, up to the next array or long text.
+  static constexpr size_t kSlack = 4096;
 
-  std::vector<char> buffer_ = std::vector<char>(4 * kSlack);
+  std::vector<char> buffer_ = std::vector<char>(2 * kSlack);
   char* limit_ = &buffer_[buffer_.size() - kSlack];
   size_t size_ = 0;
 };

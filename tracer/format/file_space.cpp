@@ -80,18 +80,11 @@ void FileSpace::write(size_t offset, std::string_view text) { Descriptor(*this, 
 size_t FileSpace::claim(size_t needed) {
   const std::lock_guard lock(mutex_);
   if (needed > claimed_) extend(needed);
-  written_ = given_;
   return given_ = claimed_;
 }
 
 bool FileSpace::claim_ahead() {
   const std::lock_guard lock(mutex_);
-  // Or else writing them to the disk would interrupt every thread of the program for each page, to protect it.
-  constexpr size_t kLagBehind = 64 << 10;
-  if (const size_t full = (written_ - std::min(written_, kLagBehind)) / kPageSize * kPageSize; full > unmapped_) {
-    madvise(mapping_ + unmapped_, full - unmapped_, MADV_DONTNEED);
-    unmapped_ = full;
-  }
   try {
     if (given_ == claimed_ && claimed_ < capacity_) extend(claimed_ + 1);
   } catch (const std::system_error&) {
@@ -121,6 +114,14 @@ void FileSpace::extend(size_t needed) {
   const size_t start = claimed_ / kPageSize * kPageSize;
   if (madvise(mapping_ + start, target - start, kPopulateWrite) != 0 && errno == EFAULT) fail(ENOSPC, path_);
   claimed_ = target;
+}
+
+void FileSpace::sync(size_t size) {
+  if (mapping_ == nullptr) return sync_file(path_);
+  // The kernel protects each mapped page that it writes out, and interrupts the program's threads to do so. So it is
+  // kept from the blanks, and the full pages are unmapped first.
+  madvise(mapping_, size / kPageSize * kPageSize, MADV_DONTNEED);
+  syscall(SYS_msync, mapping_, size, MS_SYNC);
 }
 
 void sync_file(const std::string& path) {

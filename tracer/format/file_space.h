@@ -32,12 +32,15 @@ class FileSpace {
   /// Makes at least `needed` bytes of the mapping writable, and returns how many are.
   size_t claim(size_t needed);
 
-  /// Claims the step after the one that `claim` gave, and unmaps the pages that are full. It leaves any failure for
-  /// `claim` to meet. Returns whether the whole capacity is claimed.
+  /// Claims the step after the one that `claim` gave. It leaves any failure for `claim` to meet. Returns whether the
+  /// whole capacity is claimed.
   bool claim_ahead();
 
   /// Gives back all past `size`.
   void trim(size_t size);
+
+  /// Waits until the first `size` bytes are on the disk.
+  void sync(size_t size);
 
  private:
   class Descriptor;
@@ -51,9 +54,7 @@ class FileSpace {
 
   std::mutex mutex_;
   size_t claimed_ = 0;
-  size_t given_ = 0;    ///< What `claim` last returned, or zero after a trim.
-  size_t written_ = 0;  ///< The writer has passed this, but for the line that it is at.
-  size_t unmapped_ = 0;
+  size_t given_ = 0;  ///< What `claim` last returned, or zero after a trim.
 };
 
 /// Waits until the file's contents are on the disk. A file that is gone needs nothing.

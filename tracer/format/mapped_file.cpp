@@ -25,9 +25,11 @@ MappedFile::MappedFile(std::string path, size_t capacity)
   std::atomic_signal_fence(std::memory_order_seq_cst);
   *newline = '\n';
   size_ += line.size();
-  // The next line's place can arrive while the program goes on.
+  // The next lines' place can arrive while the program goes on.
   constexpr size_t kCacheLine = 64;
-  for (size_t ahead = 1; ahead <= 5; ++ahead) __builtin_prefetch(mapping_ + size_ + ahead * kCacheLine, 1);
+  constexpr size_t kAhead = 1024;
+  for (size_t offset = 0; offset < std::min(line.size(), kAhead); offset += kCacheLine)
+    __builtin_prefetch(mapping_ + size_ + kAhead - offset, 1);
 }
 
 void MappedFile::overwrite(size_t offset, std::string_view text) {
@@ -45,7 +47,7 @@ void MappedFile::trim() {
 
 void MappedFile::grow(size_t needed) {
   claimed_ = space_->claim(needed);
-  if (on_growth && claimed_ >= FileSpace::kLargestStep) on_growth(space_);
+  if (on_growth && claimed_ >= FileSpace::kLargestStep) on_growth();
 }
 
 }  // namespace hipsentry

@@ -16,7 +16,7 @@ class MappedFile {
 
   bool fits(size_t bytes) const { return size_ + bytes <= capacity_; }
   size_t size() const { return size_; }
-  const std::string& path() const { return space_->path(); }
+  const std::shared_ptr<FileSpace>& space() const { return space_; }
 
   /// Appends one whole line, which must fit. Its newline is written last, so a torn line has none.
   void append(std::string_view line);
@@ -26,7 +26,7 @@ class MappedFile {
   void trim();
 
   /// Told whenever a large file has moved on to new space, so that the next can be claimed on another thread.
-  std::function<void(const std::shared_ptr<FileSpace>& space)> on_growth;
+  std::function<void()> on_growth;
 
  private:
   [[gnu::cold]] void grow(size_t needed);

@@ -106,6 +106,7 @@ void TraceWriter::rotate() {
 
 void TraceWriter::open_segment(bool checkpoint) {
   if (segment_) segment_->file().trim();
+  if (segment_ && delegate_) closed_ = segment_->file().space();
   if (segment_paths_.size() >= most_segments_) {
     unlink(segment_paths_.front().c_str());
     segment_paths_.pop_front();
@@ -118,8 +119,8 @@ void TraceWriter::open_segment(bool checkpoint) {
   if (!delegate_) return;
   // Deleting a segment takes milliseconds. The one that the next must displace goes when this one is all but full.
   const std::string displaced = segment_paths_.size() >= most_segments_ ? segment_paths_.front() : "";
-  segment_->file().on_growth = [this, displaced](const std::shared_ptr<FileSpace>& space) {
-    delegate_([space, displaced] {
+  segment_->file().on_growth = [this, displaced] {
+    delegate_([space = segment_->file().space(), closed = std::move(closed_), displaced] {
       if (space->claim_ahead() && !displaced.empty()) unlink(displaced.c_str());
     });
   };
@@ -156,12 +157,18 @@ void TraceWriter::trim() {
   guarded(findings_, [&] { findings_->file().trim(); });
 }
 
-std::vector<std::string> TraceWriter::take_unsynced() {
+std::function<void()> TraceWriter::sync_task() {
   const size_t count = std::min<size_t>(next_segment_ - synced_segments_, segment_paths_.size());
   std::vector<std::string> paths(segment_paths_.end() - static_cast<ptrdiff_t>(count), segment_paths_.end());
   if (next_segment_ > 0) synced_segments_ = next_segment_ - 1;
-  if (findings_) paths.push_back(findings_->file().path());
-  return paths;
+  if (segment_) paths.pop_back();
+  if (findings_) paths.push_back(findings_->file().space()->path());
+  paths.push_back(stem_.substr(0, stem_.rfind('/')) + "/.");
+  return [paths = std::move(paths), open = segment_ ? segment_->file().space() : nullptr,
+          size = segment_ ? segment_->file().size() : 0] {
+    if (open) open->sync(size);
+    for (const std::string& path : paths) sync_file(path);
+  };
 }
 
 }  // namespace hipsentry

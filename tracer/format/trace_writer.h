@@ -35,8 +35,8 @@ class TraceWriter {
   /// Cuts the blanks off the files' ends. Writing may go on.
   void trim();
 
-  /// The files that were written since the last call.
-  std::vector<std::string> take_unsynced();
+  /// A task for any thread, which waits until all that has been written so far is on the disk.
+  std::function<void()> sync_task();
 
  private:
   template <class Action>
@@ -59,6 +59,7 @@ class TraceWriter {
 
   Encoder encoder_;
   std::unique_ptr<Journal> segment_;
+  std::shared_ptr<FileSpace> closed_;  ///< The segment before, until a chore takes it along to be unmapped.
   std::deque<std::string> segment_paths_;
   uint64_t next_segment_ = 0;
   uint64_t synced_segments_ = 0;

@@ -4,31 +4,33 @@ namespace hipsentry {
 
 [[gnu::hot]] Block& BlockTable::add(Block&& block) {
   const Range range = block.range;
-  if (range.address < bounds_.address || range.end() > bounds_.end()) widen_bounds(range);
-  Life& life = pool_.take();
-  life.record.block = std::move(block);
-  life.spans = 1;
-  life.live = life.whole = true;
-  shortcuts_[shortcut_for(range.address)] = &life;
+  Life*& life = shortcuts_[shortcut_for(range.address)];
+  const Range before = life->record.block.range;
+  if (life->whole && !life->live && before.address == range.address && before.size == range.size) {
+    archive(*life);  // A caching allocator's usual case, which leaves the index as it is.
+  } else {
+    life = &index_new(range);
+  }
+  life->live = life->whole = true;
+  return life->record.block = std::move(block);
+}
 
+[[gnu::hot]] BlockTable::Life& BlockTable::index_new(Range range) {
+  if (range.address < bounds_.address || range.end() > bounds_.end()) widen_bounds(range);
   Index::Place place = index_.seek(range.address);
   while (reaches(place, range)) {
     const Index::Span old = index_[place];
     if (old.owner->live) {
       erase(*old.owner);
       place = index_.seek(range.address);
-    } else if (old.start == range.address && old.end == range.end()) {  // A caching allocator's usual case.
-      old.owner->record.keeper = Keeper::kNobody;
-      old.owner->whole = false;
-      --old.owner->spans;
-      index_.replace(place, {old.start, old.end, &life});
-      return life.record.block;
     } else {
       place = cut(place, range);
     }
   }
+  Life& life = pool_.take();
+  life.spans = 1;
   index_.insert(place, {range.address, range.end(), &life});
-  return life.record.block;
+  return life;
 }
 
 void BlockTable::take(const Block& block) { erase(life_of(block)); }
@@ -59,9 +61,9 @@ void BlockTable::remember(FreedBlock freed, const std::vector<Range>& unowned) {
 Block* BlockTable::revive(Address address, uint64_t seq) {
   FreedBlock* freed = freed_at(address);
   if (freed == nullptr || freed->free.seq != seq || first_live_in(freed->block.range) != nullptr) return nullptr;
-  Block& block = add(Block(freed->block));
+  Block block = freed->block;
   freed->block.range.size = 0;  // It stays in the history, where it now matches nothing.
-  return &block;
+  return &add(std::move(block));
 }
 
 void BlockTable::reuse(Range range) {
@@ -103,6 +105,7 @@ std::vector<std::reference_wrapper<const Block>> BlockTable::live() const {
 }
 
 std::vector<Range> BlockTable::unowned_parts(const FreedBlock& freed) const {
+  if (is_archived(freed)) return {};
   const Life& life = life_of(freed.block);
   std::vector<Range> parts;
   for (Address from = freed.block.range.address; parts.size() < life.spans; from = parts.back().end()) {
@@ -146,7 +149,10 @@ bool BlockTable::reaches(Index::Place place, Range range) const {
     index_.replace(place, above);
     return place;
   }
-  --life.spans;
+  if (--life.spans == 0) {
+    archive(life);
+    pool_.give_back(life);
+  }
   return index_.erase(place);
 }
 
@@ -166,17 +172,34 @@ void BlockTable::erase(Life& life) {
 }
 
 void BlockTable::append_to_history(Life& life) {
+  life.number = frees_++ & kNumberMask;
   history_.emplace_back(life.record);
-  if (history_.size() <= std::max<size_t>(history_limit_, 1)) return;
-  Life& oldest = life_of(history_.front().get().block);
+  if (history_.size() <= history_limit_) return;
+  const FreedBlock& oldest = history_.front();
   history_.pop_front();
-  if (oldest.spans > 0) {
-    erase(oldest);
+  if (!is_archived(oldest)) erase(life_of(oldest.block));
+}
+
+[[gnu::hot]] void BlockTable::archive(Life& life) {
+  if (next_archived_ == archive_.size()) [[unlikely]]
+    lengthen_archive();
+  FreedBlock& kept = archive_[next_archived_++] = std::move(life.record);
+  kept.keeper = Keeper::kNobody;
+  history_[history_.size() - ((frees_ - life.number) & kNumberMask)] = kept;
+  prefetch((Address::of(&kept) + 2 * sizeof kept).pointer(), 3);
+}
+
+void BlockTable::lengthen_archive() {
+  archive_.reserve(2 * history_limit_);  // It must never move.
+  if (archive_.size() < 2 * history_limit_) {
+    archive_.emplace_back();
   } else {
-    pool_.give_back(oldest);
+    next_archived_ = 0;
   }
-  // The next to go has long left the caches, and will hold the next new block.
-  prefetch(&life_of(history_.front().get().block), 3);
+}
+
+bool BlockTable::is_archived(const FreedBlock& freed) const {
+  return Address::of(&freed) - Address::of(archive_.data()) < archive_.size() * sizeof(FreedBlock);
 }
 
 }  // namespace hipsentry

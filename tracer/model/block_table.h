@@ -9,10 +9,10 @@
 
 namespace hipsentry {
 
-/// A block stays where it is, live and then freed, until it is taken or forgotten.
+/// A block stays where it is, live and then freed, until it is taken or forgotten or all of its range is reused.
 class BlockTable {
  public:
-  explicit BlockTable(size_t history_limit) : history_limit_(history_limit) {}
+  explicit BlockTable(size_t history_limit) : history_limit_(std::clamp<size_t>(history_limit, 1, kLongestHistory)) {}
   BlockTable(const BlockTable&) = delete;
   BlockTable& operator=(const BlockTable&) = delete;
 
@@ -53,6 +53,10 @@ class BlockTable {
     prefetch(shortcuts_[shortcut_for(address)], lines);
   }
 
+  [[gnu::always_inline]] static void prefetch(const void* start, size_t lines) {
+    for (size_t line = 0; line < lines; ++line) __builtin_prefetch(static_cast<const char*>(start) + 64 * line, 1);
+  }
+
   /// The live block with the highest start that is not above `address`, if it ends above `floor`.
   Block* live_below(Address address, Address floor = {});
   Block* first_live_in(Range range);
@@ -79,10 +83,15 @@ class BlockTable {
   void remember(FreedBlock freed, const std::vector<Range>& unowned);
 
  private:
+  static constexpr size_t kLongestHistory = 1 << 16;
+  static constexpr uint32_t kNumberMask = (1 << 24) - 1;
+
+  /// A block that some address still leads to.
   struct Life {
-    uint32_t spans = 0;  ///< How many the index has for it.
-    bool live = false;
-    bool whole = false;  ///< It has one span, which is all of its range.
+    uint32_t spans = 0;        ///< How many the index has for it.
+    uint32_t number : 24 = 0;  ///< Of its free. It wraps around.
+    bool live : 1 = false;
+    bool whole : 1 = false;  ///< It has one span, which is all of its range.
     FreedBlock record;
   };
   using Index = SpanIndex<Life*>;
@@ -90,14 +99,10 @@ class BlockTable {
   static constexpr unsigned kShortcutBits = 13;
   static size_t shortcut_for(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits); }
 
-  Life* owner_of(Address address) {
+  [[gnu::always_inline]] Life* owner_of(Address address) {
     if (address - bounds_.address >= bounds_.size) return nullptr;
     Life* life = shortcuts_[shortcut_for(address)];
     return life->whole && life->record.block.range.contains(address) ? life : search(address);
-  }
-
-  [[gnu::always_inline]] static void prefetch(const Life* life, size_t lines) {
-    for (size_t line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<const char*>(life) + 64 * line, 1);
   }
 
   static Life& life_of(const Block& block);
@@ -108,6 +113,10 @@ class BlockTable {
   [[gnu::cold, gnu::noinline]] void widen_bounds(Range range);
   [[gnu::noinline]] void erase(Life& life);
   void append_to_history(Life& life);
+  void archive(Life& life);
+  [[gnu::noinline]] void lengthen_archive();
+  bool is_archived(const FreedBlock& freed) const;
+  [[gnu::noinline]] Life& index_new(Range range);
 
   Range bounds_;
   Life nobody_;
@@ -117,6 +126,12 @@ class BlockTable {
   Pool<Life> pool_;
   size_t history_limit_;
   std::deque<std::reference_wrapper<const FreedBlock>> history_;
+  uint32_t frees_ = 0;
+
+  /// A ring for the freed blocks that no address leads to any more. That keeps the rest close together. While a block
+  /// is in the history, fewer than twice as many as the history holds can come after it.
+  std::vector<FreedBlock> archive_;
+  size_t next_archived_ = 0;
 };
 
 }  // namespace hipsentry

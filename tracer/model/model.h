@@ -95,7 +95,11 @@ struct Model {
     for (const Layer layer : {Layer::kBlock, Layer::kMapping, Layer::kTensor, Layer::kDriver}) {
       const BlockTable& one = table(layer);
       for (const Block& block : one.live()) sink(LiveState{layer, block});
-      for (const FreedBlock& freed : one.history()) sink(FreedState{layer, freed, one.unowned_parts(freed)});
+      const auto& history = one.history();
+      for (size_t i = 0; i < history.size(); ++i) {
+        BlockTable::prefetch(&history[std::min(i + 4, history.size() - 1)].get(), 3);
+        sink(FreedState{layer, history[i], one.unowned_parts(history[i])});
+      }
     }
     vmm.save(sink);
     streams.save(sink);

@@ -28,15 +28,14 @@ class SpanIndex {
   };
 
   /// The first span that ends above the address.
-  [[gnu::always_inline]] Place seek(Address address) const {
+  [[gnu::hot, gnu::noinline]] Place seek(Address address) const {
     if (leaves_.empty() || address >= leaves_.back().end) return {leaves_.size(), 0};
     size_t leaf = 0;
     for (size_t left = leaves_.size(); left > 1; left -= left / 2)
       leaf += leaves_[leaf + left / 2 - 1].end <= address ? left / 2 : 0;
     const auto& ends = leaves_[leaf].leaf->ends;
     const char* bytes = reinterpret_cast<const char*>(leaves_[leaf].leaf);
-#pragma GCC unroll 16
-    for (size_t offset = 0; offset < sizeof(Leaf); offset += kCacheLine) __builtin_prefetch(bytes + offset, 1);
+    for (size_t offset = 0; offset < sizeof(Leaf); offset += kCacheLine) __builtin_prefetch(bytes + offset);
     size_t slot = 0;
 #pragma GCC unroll 8
     for (size_t step = kSlots / 2; step > 0; step /= 2) slot += step * (ends[slot + step - 1] <= address ? 1 : 0);
