@@ -33,8 +33,10 @@ conda_environment() {
   touch "$prefix/.complete"
 }
 
+# Arguments go to cmake.
+# shellcheck disable=SC2120
 configure() {
   install_packages "${build_packages[@]}" "${hip_packages[@]}"
   cmake -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=ON -DHIPSENTRY_CONDA_DIR="$cache" \
-    ${CI:+-DHIPSENTRY_WERROR=ON} >/dev/null
+    ${CI:+-DHIPSENTRY_WERROR=ON} "$@" >/dev/null
 }

@@ -33,26 +33,32 @@ foreach(optional TORCHRUN LIBC10)
 endforeach()
 
 # The tests' own code needs no speed, and compiles far sooner without optimisation.
-add_library(test_support STATIC support/bed.cpp support/main.cpp support/process.cpp)
+add_library(test_main STATIC support/main.cpp support/process.cpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(test_support PUBLIC tools Catch2::Catch2)
-target_compile_options(test_support PUBLIC -O0)
+target_link_libraries(test_main PUBLIC tracer_reader Catch2::Catch2 Threads::Threads)
+target_compile_options(test_main PUBLIC -O0)
+
+add_library(test_support STATIC support/bed.cpp)
+target_link_libraries(test_support PUBLIC test_main tools)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}" LIBC10="${LIBC10}"
   CONDA_DIR="${HIPSENTRY_CONDA_DIR}"
   HIPCC="${HIPCC}" SYSTEM_HIP="${HIP_LIBRARY_system}" CONDA_HIP="${HIP_LIBRARY_conda}")
 
 include(Catch)
-function(add_tests name)
+function(add_tests name support)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE test_support)
+  target_link_libraries(${name} PRIVATE ${support})
   catch_discover_tests(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
 endfunction()
 
-add_tests(e2e_tests
-  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp e2e/offline_test.cpp e2e/policies_test.cpp e2e/python_test.cpp
-  e2e/tool_test.cpp e2e/trace_test.cpp)
-add_tests(unit_tests unit/abi_test.cpp unit/checks_test.cpp unit/inputs_test.cpp unit/property_test.cpp unit/text_test.cpp)
+add_tests(e2e_tests test_support
+  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp e2e/manual_test.cpp e2e/offline_test.cpp
+  e2e/policies_test.cpp e2e/python_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp)
+# These need nothing but the tracer, so scripts/sanitize.sh can build them alone.
+add_tests(tracer_tests test_main
+  unit/block_table_test.cpp unit/checks_test.cpp unit/property_test.cpp unit/text_test.cpp unit/writer_test.cpp)
+add_tests(unit_tests test_support unit/abi_test.cpp unit/inputs_test.cpp)
 target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
 target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)
 

@@ -17,7 +17,7 @@ inline std::span<const uint16_t> CallPaths::shape(PathId id) const {
   return {&store_[id + sizeof(Path) / sizeof(uint16_t)], path(id).length};
 }
 
-/// Of the words that the thread's stack now has where the path has its return addresses.
+/// Of the words that the thread's stack now has where the path has its links.
 [[gnu::always_inline]] inline std::optional<uint64_t> CallPaths::digest(const Start& start, PathId id) const {
   if (!is_on_own_stack(start.frame) || !is_on_own_stack(start.frame + path(id).farthest)) return std::nullopt;
   uint64_t sum = 0;
@@ -73,12 +73,12 @@ bool CallPaths::is_worth_learning(const Start& start, StackId stack) {
   return sightings < kSightingsToLearn && ++sightings == kSightingsToLearn;
 }
 
-void CallPaths::learn(const Start& start, std::span<void* const* const> return_slots, StackId stack) {
+void CallPaths::learn(const Start& start, std::span<void* const* const> links, StackId stack) {
   constexpr size_t kMostShapes = 8;
   std::vector<uint16_t> distances;
-  for (void* const* slot : return_slots) {
+  for (void* const* slot : links) {
     if (slot - start.frame > UINT16_MAX) return;
-    if (slot > start.frame) distances.push_back(static_cast<uint16_t>(slot - start.frame));
+    if (slot >= start.frame) distances.push_back(static_cast<uint16_t>(slot - start.frame));
   }
   const PathId latest = indexed(start.key());
   PathId same_shape = latest;

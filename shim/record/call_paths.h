@@ -1,9 +1,8 @@
 // Recognises a stack that has been seen before, without unwinding it.
 //
 // An unwinder reads a frame to find the next, so each of its loads waits for the last. A known path lists where its
-// return addresses lie, so that they can all be read at once. If they are the same as before, so is the stack: each
-// address names a function, whose frame's size puts the next address where the path has it. A frame that varies in
-// size fails the match, unless it happens to cover an intact copy of every address that the path expects there.
+// return addresses and frame pointers lie, so that they can all be read at once. If they are the same as before, so is
+// the stack: each address names a function, whose frame has a fixed size or ends where its frame pointer says.
 #pragma once
 
 #include <array>
@@ -35,16 +34,16 @@ class CallPaths {
 
   /// Counts a failure to recognise this stack. Learning is slow, so it is for stacks that keep coming back.
   bool is_worth_learning(const Start& start, StackId stack);
-  void learn(const Start& start, std::span<void* const* const> return_slots, StackId stack);
+  void learn(const Start& start, std::span<void* const* const> links, StackId stack);
 
  private:
   /// A place in `store_`. Zero is none.
   using PathId = uint32_t;
 
-  /// In the store, it is followed by how many words above the start each of its return addresses lies: its shape.
+  /// In the store, it is followed by how many words above the start each of its links lies: its shape.
   struct Path {
     uint64_t key;
-    uint64_t digest;  ///< Of the return addresses.
+    uint64_t digest;  ///< Of the links.
     StackId stack;
     PathId other_shape;  ///< With the same key.
     uint16_t length;

@@ -70,9 +70,9 @@ StackId StackTable::unwind_from(const CallPaths::Start& start) {
     id = intern(stack);
     if (!paths_.is_worth_learning(start, id)) return id;
   }
-  const std::vector<void* const*> slots = find_return_slots(stack.native().size());
+  const std::vector<void* const*> links = find_frame_links(stack.native().size());
   const CallLock lock;
-  paths_.learn(start, slots, id);
+  paths_.learn(start, links, id);
   return id;
 }
 

@@ -27,6 +27,13 @@ std::atomic<Backtrace> unwinder = nullptr;
 /// libunwind's calls for walking one frame at a time. They are set before `unwinder` is.
 struct Stepping {
   using Cursor = std::array<uintptr_t, 127>;
+  struct Location {
+    int type;
+    void* const* address;
+    std::array<uintptr_t, 2> spare;
+  };
+  static constexpr int kInMemory = 1;
+  static constexpr int kFramePointer = 6;
   static constexpr int kStackPointer = 7;
   static constexpr int kInstructionPointer = 16;
 
@@ -34,6 +41,7 @@ struct Stepping {
   int (*start)(Cursor* cursor, ucontext_t* context);
   int (*step)(Cursor* cursor);
   int (*get_register)(Cursor* cursor, int number, void** value);
+  int (*locate_register)(Cursor* cursor, int number, Location* location);
 
   static std::optional<Stepping> of(const LoadedObject& library) {
     Stepping calls{};
@@ -41,7 +49,8 @@ struct Stepping {
       return (function = reinterpret_cast<Function>(library.symbol(name))) != nullptr;
     };
     const bool found = find(calls.get_context, "_Ux86_64_getcontext") && find(calls.start, "_ULx86_64_init_local") &&
-                       find(calls.step, "_ULx86_64_step") && find(calls.get_register, "_ULx86_64_get_reg");
+                       find(calls.step, "_ULx86_64_step") && find(calls.get_register, "_ULx86_64_get_reg") &&
+                       find(calls.locate_register, "_ULx86_64_get_save_loc");
     return found ? std::optional(calls) : std::nullopt;
   }
 };
@@ -116,7 +125,7 @@ size_t unwind(std::span<void*> addresses) {
   return static_cast<size_t>(std::max(unwinder.load()(addresses.data(), static_cast<int>(addresses.size())), 0));
 }
 
-std::vector<void* const*> find_return_slots(size_t count) {
+std::vector<void* const*> find_frame_links(size_t count) {
   // A later libunwind saves more than the C library's context has.
   struct {
     ucontext_t context;
@@ -130,12 +139,19 @@ std::vector<void* const*> find_return_slots(size_t count) {
   while (count > 0) {
     void* stack = nullptr;
     void* address = nullptr;
-    if (stepping->step(&cursor) < 0 || stepping->get_register(&cursor, Stepping::kStackPointer, &stack) != 0 ||
+    Stepping::Location saved_frame{};
+    if (stepping->locate_register(&cursor, Stepping::kFramePointer, &saved_frame) != 0 || stepping->step(&cursor) < 0 ||
+        stepping->get_register(&cursor, Stepping::kStackPointer, &stack) != 0 ||
         stepping->get_register(&cursor, Stepping::kInstructionPointer, &address) != 0) {
       return {};
     }
     void* const* slot = static_cast<void* const*>(stack) - 1;
     if (slot <= below || !is_on_own_stack(slot) || *slot != address) return {};
+    if (saved_frame.type == Stepping::kInMemory && is_on_own_stack(saved_frame.address)) {
+      // The register is the frame's pointer if the return address lies just above where it points.
+      void* const* frame = static_cast<void* const*>(*saved_frame.address);
+      if (frame > below && frame < slot && frame[1] == address) slots.push_back(saved_frame.address);
+    }
     slots.push_back(below = slot);
     if (!is_shim_code(address)) --count;
   }

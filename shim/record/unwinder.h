@@ -15,9 +15,10 @@ bool has_fast_unwinder();
 /// Returns how many addresses it stored, innermost first. Call under a ForkShield: the unwinder has locks.
 size_t unwind(std::span<void*> addresses);
 
-/// Where the thread's stack holds its return addresses, innermost first, up to the `count`th that is not the shim's.
-/// Empty if one of them is not where a call leaves it, as in a signal handler. Slow. Call under a ForkShield.
-std::vector<void* const*> find_return_slots(size_t count);
+/// The words on the thread's stack that lead from each frame to the next: the return addresses, innermost first and up
+/// to the `count`th that is not the shim's, and the saved frame pointers. Empty if a return address is not where a call
+/// leaves it, as in a signal handler. Slow. Call under a ForkShield.
+std::vector<void* const*> find_frame_links(size_t count);
 
 bool is_shim_code(const void* address);
 

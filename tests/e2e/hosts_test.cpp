@@ -1,4 +1,6 @@
 // The shim gets into every kind of program, and disturbs none.
+#include <unistd.h>
+
 #include <csignal>
 
 #include "tests/support/bed.h"
@@ -48,13 +50,32 @@ TEST_CASE("threads, fork, exec, callbacks, exceptions and static objects") {
 
 TEST_CASE("the program's descriptors, children and limits are left alone") {
   for (const std::string& runtime : runtimes()) {
-    for (const std::string name : {"reused_descriptors", "watching_children", "file_size_limit"}) {
+    for (const std::string name :
+         {"reused_descriptors", "churning_descriptors", "watching_children", "file_size_limit"}) {
       INFO(name << " on " << runtime);
-      const Checked run(scenario(runtime, name), on_software_gpu(runtime));
+      const Checked run(scenario(runtime, name), on_software_gpu(runtime), {"--sync-interval", "5ms"});
       CHECK(run.outcome.code == 0);
       CHECK(run.report.errors() == Words{"double-free"});
     }
   }
+}
+
+TEST_CASE("in a set-uid process the shim ignores its variables, and does nothing") {
+  if (!have(geteuid() == 0, "root")) return;
+  const Folder folder;
+  std::filesystem::permissions(folder.path(), static_cast<std::filesystem::perms>(0755));
+  std::filesystem::copy(kPrograms + "linked_scenarios", folder / "program");
+  const Words command = {folder / "program", "double_free"};
+  const Environment options = {{"HIPSENTRY_OUTPUT", "trace"}, {"HIPSENTRY_ON_ERROR", "abort"}};
+
+  std::filesystem::permissions(folder / "program", static_cast<std::filesystem::perms>(04755));
+  const Outcome raised = execute(folder, Words{"setpriv", "--reuid=65534", "--"} + command, options);
+  CHECK(raised.code == 0);
+  CHECK(raised.err.empty());
+  CHECK(folder.files("", "trace").size() + folder.files("", "hipsentry-out").size() == 0);
+
+  CHECK(execute(folder, command, options).signal == SIGABRT);
+  CHECK(ask_tool(folder, {"report", "trace"}).errors() == Words{"double-free"});
 }
 
 TEST_CASE("functions from dlsym and hipGetProcAddress are hooked") {

@@ -136,6 +136,19 @@ TEST_CASE("an installed copy works from wherever it is moved to") {
           outcome.err.find("===="));  // Live, so the shim found the tool.
     CHECK_THAT(outcome.err, contains("verdict: application"));
   }
+  const std::string python = CONDA_DIR "/python-3.12/bin/python";
+  if (have(std::filesystem::exists(python), "conda-forge's Python 3.12")) {
+    put_file(folder / "twice.py", R"(import ctypes, sys
+hip, block = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
+hip.hipMalloc(ctypes.byref(block), 64)
+hip.hipFree(block)
+hip.hipFree(block))");
+    const Outcome outcome =
+        execute(folder, {"with space/bin/hipsentry", "run", "--", python, "twice.py", runtime_library("system")},
+                on_any_gpu("system"));
+    CHECK(outcome.code == 0);
+    CHECK_THAT(outcome.err, contains("error: double-free") && contains("twice.py:5") && contains("twice.py:4"));
+  }
   const Outcome completed = execute(folder, {"bash", "-c", R"(source deb/usr/share/bash-completion/completions/hipsentry
 COMP_WORDS=(deb/usr/bin/hipsentry run --red) COMP_CWORD=2; _hipsentry; echo "${COMPREPLY[*]}")"});
   CHECK(completed.out == "--redirect --redzone\n");

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <cstring>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "tests/support/bed.h"
@@ -28,9 +29,12 @@ TEST_CASE("after SIGKILL, every call that had returned is in the trace") {
       std::memcpy(&count, read_file(folder / "count").data(), sizeof count);
       return count;
     };
+    // A large trace is grown by the helper thread.
+    const bool large = round % 5 == 1;
+    const size_t limit = large ? 16 << 20 : 1 << 20;
     Child child(folder, scenario(runtime, "until_killed"),
-                preloaded(on_software_gpu(runtime)) + Environment{{"HIPSENTRY_MAX_TRACE", "1M"}});
-    REQUIRE(eventually([&] { return completed() > 0; }));
+                preloaded(on_software_gpu(runtime)) + Environment{{"HIPSENTRY_MAX_TRACE", std::to_string(limit)}});
+    REQUIRE(eventually([&] { return completed() > (large ? round * 600 : 0); }));
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 10000));
     child.kill(SIGKILL);
 
@@ -44,7 +48,7 @@ TEST_CASE("after SIGKILL, every call that had returned is in the trace") {
     CHECK(problems.empty());
     CHECK(replay.problems.empty());
     CHECK((last == completed() || last == completed() + 1));
-    CHECK(bytes_in(folder.files("trace")) <= 1 << 20);
+    CHECK(bytes_in(folder.files("trace")) <= limit);
   }
 }
 
@@ -98,6 +102,56 @@ TEST_CASE("a folder that cannot be written costs one warning") {
                          {}, cause);
     }
   }
+}
+
+TEST_CASE("without shared mappings, the trace is written all the same") {
+  const Checked run(scenario("system", "long_run"),
+                    on_software_gpu("system") + Environment{{"LD_PRELOAD", kPrograms + "libno_shared_mappings.so"}},
+                    {"--max-trace", "4M", "--sync-interval", "10ms"});
+  CHECK(run.outcome.code == 0);
+  CHECK_THAT(run.outcome.err, contains("a shared mapping was refused") && !contains("cannot write the trace"));
+  CHECK(run.report.errors() == Words{"double-free", "use-after-free"});
+  CHECK(ask_tool(run.folder, {"replay", "trace"}).json.at("findings") == run.report.json.at("findings"));
+}
+
+TEST_CASE("a stack that is recognised is the one that unwinding gave") {
+  const Checked run(scenario("system", "similar_stacks"), on_software_gpu("system"));
+  REQUIRE(run.outcome.code == 0);
+  std::vector<std::string> problems;
+  Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
+  std::map<uint32_t, std::set<StackId>> by_place;
+  std::set<StackId> stacks;
+  replay.run({.observe = [&](const Record& record) {
+    const auto* fill = std::get_if<Fill>(&record.event);
+    if (fill == nullptr) return;
+    by_place[fill->value].insert(record.site.stack);
+    stacks.insert(record.site.stack);
+  }});
+  CHECK(by_place.size() == 20 + 12 + 3);
+  CHECK(stacks.size() == by_place.size());
+  for (const auto& [place, seen] : by_place) {
+    INFO("place " << place);
+    CHECK(seen.size() == 1);
+  }
+}
+
+TEST_CASE("events are timed by the system's clock") {
+  const Checked run(scenario("system", "timed_calls"), on_software_gpu("system"));
+  std::vector<std::string> problems;
+  Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
+  // Each fill's value is the program's own reading, in microseconds, between the fill before and this one.
+  int64_t lowest_offset = INT64_MIN;
+  int64_t highest_offset = INT64_MAX;
+  std::optional<int64_t> before;
+  replay.run({.observe = [&](const Record& record) {
+    const auto* fill = std::get_if<Fill>(&record.event);
+    if (fill == nullptr) return;
+    if (before) lowest_offset = std::max(lowest_offset, *before - fill->value);
+    before = record.site.time / 1000;
+    highest_offset = std::min(highest_offset, *before - fill->value);
+  }});
+  REQUIRE(before);
+  CHECK(lowest_offset - highest_offset < 20);
 }
 
 TEST_CASE("a damaged trace is read up to the damage, which is named") {

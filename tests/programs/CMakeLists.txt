@@ -23,6 +23,7 @@ endfunction()
 # Makes `name`-system and, with conda-forge's runtime at hand, `name`-conda.
 function(add_hip_target name type)
   compile_hip(${name} ${ARGN})
+  set(${name}_objects ${${name}_objects} PARENT_SCOPE)
   foreach(runtime IN LISTS HIP_RUNTIMES)
     if(type STREQUAL "EXECUTABLE")
       add_executable(${name}-${runtime} ${${name}_objects})
@@ -41,13 +42,21 @@ add_custom_command(OUTPUT ${code_object} DEPENDS kernels.hip kernels.h VERBATIM 
 add_custom_target(code_object ALL DEPENDS ${code_object})
 
 add_hip_target(scenarios EXECUTABLE
-  entry_points.hip faults.hip hosts.hip kernels.hip lifetimes.hip main.hip policies.hip streams.hip
+  entry_points.hip faults.hip hosts.hip kernels.hip lifetimes.hip main.hip policies.hip stacks.hip streams.hip
   tensors.hip virtual_memory.hip)
 add_hip_target(framework MODULE framework.hip)
 add_hip_target(allocator_plugin MODULE allocator_plugin.hip)
 add_hip_target(stale_cache EXECUTABLE stale_cache.hip)
 
 add_library(stand_ins SHARED stand_ins.cpp)
+add_library(no_shared_mappings SHARED no_shared_mappings.cpp)
+
+# A set-uid program ignores LD_PRELOAD and LD_LIBRARY_PATH, so this one is linked against the shim and the software GPU.
+add_executable(linked_scenarios ${scenarios_objects})
+add_dependencies(linked_scenarios scenarios_compiled)
+set_target_properties(linked_scenarios PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(linked_scenarios PRIVATE shim softgpu ${HIP_LIBRARY_system} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(linked_scenarios PRIVATE LINKER:--allow-shlib-undefined,--no-as-needed)
 
 add_executable(late_loader late_loader.cpp)
 target_compile_options(late_loader PRIVATE -g)

@@ -192,6 +192,19 @@ SCENARIO(reused_descriptors) {
   }
 }
 
+// The shim's threads are at work on a growing trace all the while, and must neither take a number nor use one.
+SCENARIO(churning_descriptors) {
+  char* block = new_block(64);
+  for (int round = 0; round < 3000; ++round) {
+    for (int call = 0; call < 40; ++call) CHECK(hipMemset(block, 0, 0));
+    closefrom(3);
+    for (int file = 3; file < 6; ++file) EXPECT(open("empty", O_RDWR | O_CREAT, 0600) == file);
+    struct stat status {};
+    EXPECT(fstat(3, &status) == 0 && status.st_size == 0);
+  }
+  free_twice();
+}
+
 // The finding starts the symbolizer, which the program must not notice.
 SCENARIO(watching_children) {
   static std::atomic<int> signals = 0;
@@ -231,6 +244,16 @@ SCENARIO(until_killed) {
   for (unsigned next = 1;; ++next) {
     CHECK(hipMemsetD32Async(block, static_cast<int>(next), 0, nullptr));
     *count = next;
+  }
+}
+
+SCENARIO(timed_calls) {
+  char* block = new_block(64);
+  const auto start = std::chrono::steady_clock::now();
+  for (int round = 0; round < 30000; ++round) {
+    if (round % 1000 == 0) usleep(static_cast<unsigned>(round) / 10);
+    const auto microseconds = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+    CHECK(hipMemsetD32Async(block, static_cast<int>(microseconds), 0, nullptr));
   }
 }
 

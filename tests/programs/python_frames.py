@@ -58,8 +58,8 @@ def work():
         pass
     for round_ in range(40):
         𐐀Layer()
-        # Code objects die here, and the next ones take their addresses.
-        exec(compile("\n" * (round_ % 5) + "call()", "<𐐀%d>" % (round_ % 3), "exec"))
+        # Code objects die here, and the next ones take their addresses, often enough to have been learnt.
+        exec(compile("\n" * (round_ // 6 % 3) + "call()", "<𐐀%d>" % (round_ // 20), "exec"))
 
 
 class DiesAtShutdown:

@@ -1,6 +1,8 @@
 // What people type, and what they read.
 #include "tracer/text.h"
 
+#include <fmt/format.h>
+
 #include "tests/support/catch.h"
 #include "tracer/format/decoder.h"
 #include "tracer/format/encoder.h"
@@ -25,6 +27,38 @@ TEST_CASE("sizes and durations") {
 
 TEST_CASE("text from a program cannot steer a terminal") {
   CHECK(printable("naïve\x1b[2J\n\xff\xc2\x9b") == "naïve\\x1b[2J\\x0a\\xff\\xc2\\x9b");
+}
+
+TEST_CASE("numbers of every length are written as printf writes them") {
+  std::vector<uint64_t> values = {UINT64_MAX, 0xfedcba9876543210};
+  for (uint64_t value = 0; value < 20'000; ++value)
+    values.push_back(value * (value < 10'500 ? 1 : 0x9e3779b97f4a7c15) >> (value < 10'500 ? 0 : value % 64));
+  for (uint64_t power = 10, digits = 2; digits <= 20; power *= 10, ++digits)
+    values.insert(values.end(), {power - 1, power, power + 1});
+  std::vector<uint64_t> wrong;
+  for (const uint64_t value : values) {
+    std::array<char, kDigitRoom> text{};
+    if (std::string(text.data(), put_decimal(text.data(), value)) != fmt::format("{}", value) ||
+        std::string(text.data(), put_hexadecimal(text.data(), value)) != fmt::format("{:x}", value))
+      wrong.push_back(value);
+  }
+  CHECK(wrong == std::vector<uint64_t>{});
+}
+
+TEST_CASE("a line may outgrow the encoder at any member") {
+  for (size_t length = 3900; length < 4200; length += 7) {
+    Encoder encoder;
+    encoder.line(Notice{std::string(length, 'x')});
+    const size_t start = encoder.text().size();
+    const Name name(std::string(length % 60 + 1, length % 2 == 0 ? 'n' : '"'));
+    encoder.line(Record{{1, -5, name}, {}, Launch{.args = std::vector<Argument>(length / 10, {7, {UINT64_MAX}})}});
+    const std::string padded = std::string(encoder.text().substr(start)) + std::string(64, ' ');
+    Decoder decoder;
+    const Record& record = std::get<Record>(decoder.decode({padded.data(), padded.size() - 64}));
+    CHECK(record.site.api == name);
+    CHECK(record.site.time == -5);
+    CHECK(std::get<Launch>(record.event).args.size() == length / 10);
+  }
 }
 
 TEST_CASE("any name makes a line that reads back") {

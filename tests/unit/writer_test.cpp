@@ -1,0 +1,100 @@
+// The trace's files, with a helper working on them beside the writer.
+#include <atomic>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "tests/support/catch.h"
+#include "tests/support/story.h"
+#include "tracer/format/trace_reader.h"
+#include "tracer/format/trace_writer.h"
+
+namespace hipsentry::test {
+namespace {
+
+/// Runs each chore again and again until the next comes, so that chores are as early and as late as they can be.
+class RestlessHelper {
+ public:
+  RestlessHelper() = default;
+  RestlessHelper(const RestlessHelper&) = delete;
+  RestlessHelper& operator=(const RestlessHelper&) = delete;
+  ~RestlessHelper() {
+    done_ = true;
+    thread_.join();
+  }
+
+  void post(Chore chore) {
+    const std::lock_guard lock(mutex_);
+    chore_ = std::move(chore);
+    ++posted;
+  }
+
+  int posted = 0;
+
+ private:
+  Chore latest() {
+    const std::lock_guard lock(mutex_);
+    return chore_;
+  }
+
+  std::mutex mutex_;
+  Chore chore_ = [] {};
+  std::atomic<bool> done_ = false;
+  std::thread thread_{[this] {
+    for (; !done_; std::this_thread::yield()) latest()();
+  }};
+};
+
+TEST_CASE("chores on another thread lose no line, and leave no blanks") {
+  constexpr uint64_t kLimit = 24 * kMiB;
+  constexpr uint32_t kLines = 20'000;
+  const Folder folder;
+  {
+    Story story;
+    for (int id = 0; id < 61; ++id) story.dictionary.stacks.add({});
+    RestlessHelper helper;
+    TraceWriter writer(
+        folder / "trace", {.process = "test"}, kLimit, story.dictionary, story.checker,
+        [](const std::string& problem) { FAIL(problem); }, [&](Chore chore) { helper.post(std::move(chore)); });
+    story.before_check = [&](const Record& record) { writer.write(record); };
+    for (uint32_t line = 1; line <= kLines; ++line) {
+      story.call(Label{std::to_string(line) + std::string(1500, '.')});
+      if (line % 3001 == 0) writer.trim();
+      if (line % 7001 == 0) helper.post(writer.sync_task());
+    }
+    writer.trim();
+    CHECK(helper.posted > 10);
+  }
+
+  uintmax_t bytes = 0;
+  for (const std::string& file : folder.files("trace")) {
+    bytes += std::filesystem::file_size(file);
+    CHECK(read_file(file).ends_with("}\n"));
+  }
+  CHECK(bytes <= kLimit);
+  std::vector<std::string> problems;
+  Replay replay(find_traces({folder / "trace"}, problems).at(0));
+  uint32_t right = 0;
+  replay.run({.observe = [&](const Record& record) {
+    right += std::stoul(*std::get<Label>(record.event).text) == record.site.seq ? 1U : 0U;
+  }});
+  CHECK(replay.problems.empty());
+  CHECK(replay.first_seq > 1);
+  CHECK(right == kLines + 1 - replay.first_seq);
+  CHECK(right > kLines / 2);
+}
+
+TEST_CASE("a link that is planted where a file will go is not followed") {
+  const Folder folder;
+  put_file(folder / "precious", "untouched");
+  std::filesystem::create_symlink(folder / "precious", folder / "to-a-file");
+  std::filesystem::create_symlink(folder / "absent", folder / "to-nothing");
+  std::filesystem::create_hard_link(folder / "precious", folder / "hard");
+  for (const char* name : {"to-a-file", "to-nothing", "hard"})
+    CHECK_THROWS_AS(MappedFile(folder / name, kMiB), std::system_error);
+  CHECK(read_file(folder / "precious") == "untouched");
+  CHECK_FALSE(std::filesystem::exists(folder / "absent"));
+}
+
+}  // namespace
+}  // namespace hipsentry::test
