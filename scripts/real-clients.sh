@@ -8,6 +8,7 @@ source "$(dirname "$0")/setup.sh"
 
 suite=${1:-testing}
 debian=$cache/debian-$suite
+# shellcheck disable=SC2016
 mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)}
 ((EUID == 0)) || { echo "This needs root, to run programs inside $debian." >&2; exit 2; }
 [[ -n $mirror ]] || { echo "apt knows no Debian mirror here. Name one in DEBIAN_MIRROR." >&2; exit 2; }

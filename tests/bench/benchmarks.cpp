@@ -30,27 +30,41 @@ std::pair<double, double> measure(const Folder& folder, const Words& arguments, 
   return figures;
 }
 
-void launch(benchmark::State& state) {
+/// A virtual machine's speed drifts from one process to the next, so each figure is the median of several rounds.
+void report_medians(benchmark::State& state, const std::function<std::map<std::string, double>()>& round) {
+  constexpr size_t kRounds = 7;
+  std::map<std::string, std::vector<double>> figures;
   for ([[maybe_unused]] auto iteration : state) {
+    for (size_t i = 0; i < kRounds; ++i) {
+      for (const auto& [name, value] : round()) figures[name].push_back(value);
+    }
+  }
+  for (auto& [name, values] : figures) {
+    std::sort(values.begin(), values.end());
+    state.counters[name] = values[values.size() / 2];
+  }
+}
+
+void launch(benchmark::State& state) {
+  report_medians(state, []() -> std::map<std::string, double> {
     const auto [plain, checked] = measure(Folder(), {"launch", "1000"}, true);
     const auto [plain_among_many, checked_among_many] = measure(Folder(), {"launch", "1000000"}, true);
     const double logged = measure(Folder(), {"launch", "1000"}, false, {{"AMD_LOG_LEVEL", "3"}}).first;
-    state.counters["plain_ns"] = plain;
-    state.counters["shim_adds_ns"] = checked - plain;
-    state.counters["logging_adds_ns"] = logged - plain;
-    state.counters["logging_over_shim"] = (logged - plain) / (checked - plain);
-    state.counters["million_live_over_thousand"] = (checked_among_many - plain_among_many) / (checked - plain);
-  }
+    return {{"plain_ns", plain},
+            {"shim_adds_ns", checked - plain},
+            {"logging_adds_ns", logged - plain},
+            {"logging_over_shim", (logged - plain) / (checked - plain)},
+            {"million_live_over_thousand", (checked_among_many - plain_among_many) / (checked - plain)}};
+  });
 }
 BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
 
 void redirect(benchmark::State& state) {
-  for ([[maybe_unused]] auto iteration : state) {
+  report_medians(state, []() -> std::map<std::string, double> {
     const auto [host, redirected] =
         measure(Folder(), {"allocate", "65536"}, true, on_software_gpu(runtimes().back(), "apu:512"));
-    state.counters["host_allocation_ns"] = host;
-    state.counters["redirect_adds_ns"] = redirected - host;
-  }
+    return {{"host_allocation_ns", host}, {"redirect_adds_ns", redirected - host}};
+  });
 }
 BENCHMARK(redirect)->Iterations(1)->Unit(benchmark::kSecond);
 
