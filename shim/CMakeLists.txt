@@ -9,8 +9,8 @@ add_library(shim SHARED
   hip/stream_hooks.cpp hip/vmm_hooks.cpp
   hsa/driver.cpp hsa/hooks.cpp
   interpose/dlsym.cpp interpose/loaded_object.cpp interpose/routing.cpp
-  policy/address_hold.cpp policy/allocation.cpp policy/host_fill.cpp policy/oom_retry.cpp policy/quarantine.cpp
-  policy/redirect.cpp policy/redzone.cpp
+  policy/address_hold.cpp policy/allocation.cpp policy/device_plan.cpp policy/host_fill.cpp policy/oom_retry.cpp
+  policy/quarantine.cpp policy/redirect.cpp policy/redzone.cpp
   record/child_process.cpp record/helper_threads.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp
   record/process_exit.cpp)
 target_compile_options(shim PRIVATE ${CALL_PATH_OPTIONS})

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 
 namespace hipsentry {
 

@@ -7,7 +7,7 @@ add_library(tracer STATIC
   report/suppressions.cpp report/places.cpp
   format/digits.cpp format/encoder.cpp format/file_space.cpp format/journal.cpp format/mapped_file.cpp format/trace_writer.cpp
   report/finding_text.cpp
-  system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp
+  system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp system/small_files.cpp
   code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)
 target_include_directories(tracer PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tracer PUBLIC HIPSENTRY_VERSION="${PROJECT_VERSION}")
@@ -19,6 +19,6 @@ target_compile_options(tracer PRIVATE ${optimise_fully} ${CALL_PATH_OPTIONS})
 
 # Reading needs libraries that the shim must not bring along.
 add_library(tracer_reader STATIC format/decoder.cpp format/line_reader.cpp format/quick_decoder.cpp
-  format/trace_reader.cpp)
+  format/trace_files.cpp format/trace_reader.cpp)
 target_compile_options(tracer_reader PRIVATE ${optimise_fully})
 target_link_libraries(tracer_reader PUBLIC tracer PRIVATE simdjson::simdjson PkgConfig::ZSTD ZLIB::ZLIB)

@@ -4,10 +4,10 @@
 #include <chrono>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "tracer/bad_input.h"
 #include "tracer/values.h"
 
 namespace hipsentry {
@@ -36,11 +36,6 @@ struct Options {
   std::chrono::nanoseconds hang_timeout{};
   std::chrono::nanoseconds sync_interval{};
   std::string system_root;
-};
-
-/// Input that the user can correct. The message names the cause.
-struct BadInput : std::runtime_error {
-  using std::runtime_error::runtime_error;
 };
 
 struct OptionSpec {

@@ -32,6 +32,9 @@ struct Address {
   constexpr auto operator<=>(const Address&) const = default;
 };
 
+/// Linux maps nothing below this address, so a pointer there is null plus an offset.
+constexpr Address kNullZoneEnd{64 << 10};
+
 struct Range {
   Address address;
   uint64_t size = 0;

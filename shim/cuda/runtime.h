@@ -22,6 +22,7 @@ class CudaDriver final : public Runtime {
 
   Error describe(int status) const override;
   int refuse() const override { return Call::kInvalidValue; }
+  bool honours_legacy_stream() const override { return true; }
 
  private:
   int32_t ask_device() const override;

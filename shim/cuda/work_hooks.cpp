@@ -73,7 +73,7 @@ CUDA_HOOK(cuCtxSynchronize_v2, (void* /*context*/)) { return synchronize_device(
 CUDA_HOOK_TWINS(cuStreamWaitValue64_v2, _ptsz, (void* stream, void* /*at*/, uint64_t /*value*/, unsigned /*flags*/)) {
   return wait_for_the_unseen(call, stream);
 }
-HIPSENTRY_ALIAS(cuStreamWaitValue32_v2, cuStreamWaitValue64_v2)
+HIPSENTRY_SAME_TWINS(CudaCall, cuStreamWaitValue32_v2, _ptsz, body_of_cuStreamWaitValue64_v2)
 
 CUDA_HOOK_TWINS(cuStreamBeginCaptureToGraph, _ptsz,
                 (void* stream, void* /*graph*/, const void* /*dependencies*/, const void* /*edges*/, size_t /*count*/,
@@ -132,6 +132,7 @@ HIPSENTRY_SAME_CALL(CudaCall, cuStreamCreateWithPriority, create_priority_stream
 HIPSENTRY_SAME_CALL(CudaCall, cuEventDestroy_v2, destroy_event)
 HIPSENTRY_SAME_CALL(CudaCall, cuEventSynchronize, synchronize_event)
 HIPSENTRY_SAME_CALL(CudaCall, cuEventQuery, query_event)
+HIPSENTRY_SAME_CALL(CudaCall, cuEventElapsedTime, time_events)
 HIPSENTRY_SAME_CALL(CudaCall, cuEventElapsedTime_v2, time_events)
 HIPSENTRY_SAME_CALL(CudaCall, cuGraphInstantiateWithFlags, instantiate)
 HIPSENTRY_SAME_CALL(CudaCall, cuGraphExecUpdate_v2, update_executable)

@@ -62,9 +62,7 @@ struct Imports {
 };
 
 /// The call does not say how large the block is. After a success, a further success leaves the last error as it is.
-int import_block(HipCall& call, void* const* out) {
-  const int status = call.observe();
-  if (status != Call::kSuccess || immortal<Imports>().count(*out, 1) > 1) return status;
+void record_import(HipCall& call, void* const* out) {
   const LastErrorKeeper last_error(call.runtime());
   void* base = nullptr;
   size_t size = 0;
@@ -74,7 +72,6 @@ int import_block(HipCall& call, void* const* out) {
   const uint64_t skipped = Address::of(*out) - Address::of(base);
   if (measured && skipped < size)
     call.record(Alloc{.address = Address::of(*out), .size = size - skipped, .kind = MemoryKind::kImported});
-  return status;
 }
 
 }  // namespace
@@ -163,9 +160,16 @@ HIP_HOOK(hipIpcGetMemHandle, (void* /*handle*/, void* pointer)) {
 }
 
 HIP_HOOK(hipIpcOpenMemHandle, (void** out, hip::IpcHandle /*handle*/, unsigned /*flags*/)) {
-  return import_block(call, out);
+  const int status = call.observe();
+  if (status == Call::kSuccess && immortal<Imports>().count(*out, 1) == 1) record_import(call, out);
+  return status;
 }
-HIP_HOOK(hipMemPoolImportPointer, (void** out, void* /*pool*/, void* /*data*/)) { return import_block(call, out); }
+
+HIP_HOOK(hipMemPoolImportPointer, (void** out, void* /*pool*/, void* /*data*/)) {
+  const int status = call.observe();
+  if (status == Call::kSuccess) record_import(call, out);
+  return status;
+}
 
 HIP_HOOK(hipIpcCloseMemHandle, (void* pointer)) {
   return immortal<Imports>().count(pointer, -1) > 0 ? call.observe() : release(call, pointer, std::nullopt);

@@ -1,4 +1,4 @@
-// The operands of the copies that take a struct, which calls and graph nodes share.
+// The operands of copies, which calls and graph nodes share.
 #pragma once
 
 #include "shim/hip/runtime.h"
@@ -12,6 +12,14 @@ struct CopyOperands {
 
 inline CopyOperands linear_copy(const void* destination, const void* source, size_t size, hip::CopyKind kind) {
   return {bytes_at(destination, size, destination_side(kind)), bytes_at(source, size, source_side(kind))};
+}
+
+/// For a copy whose other side is a symbol or an array.
+inline CopyOperands source_only(const void* src, size_t size, hip::CopyKind kind) {
+  return {.src = bytes_at(src, size, source_side(kind))};
+}
+inline CopyOperands destination_only(const void* dst, size_t size, hip::CopyKind kind) {
+  return {.dst = bytes_at(dst, size, destination_side(kind))};
 }
 
 inline CopyOperands operands_of(const hip::Copy3D* copy) {

@@ -113,31 +113,31 @@ HIP_HOOK(hipDrvMemcpy3DAsync, (const void* copy, void* stream)) {
 
 HIP_HOOK_SPT(hipMemcpyToSymbol,
              (const void* /*symbol*/, const void* src, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return copy_now(call, {.src = bytes_at(src, size, source_side(kind))});
+  return copy_now(call, source_only(src, size, kind));
 }
 
 HIP_HOOK_SPT(hipMemcpyToSymbolAsync,
              (const void* /*symbol*/, const void* src, size_t size, size_t /*offset*/, CopyKind kind, void* stream)) {
-  return copy_async(call, {.src = bytes_at(src, size, source_side(kind))}, stream);
+  return copy_async(call, source_only(src, size, kind), stream);
 }
 
 HIP_HOOK_SPT(hipMemcpyFromSymbol, (void* dst, const void* /*symbol*/, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return copy_now(call, {.dst = bytes_at(dst, size, destination_side(kind))});
+  return copy_now(call, destination_only(dst, size, kind));
 }
 
 HIP_HOOK_SPT(hipMemcpyFromSymbolAsync,
              (void* dst, const void* /*symbol*/, size_t size, size_t /*offset*/, CopyKind kind, void* stream)) {
-  return copy_async(call, {.dst = bytes_at(dst, size, destination_side(kind))}, stream);
+  return copy_async(call, destination_only(dst, size, kind), stream);
 }
 
 // --- To and from arrays, which have no address. Only the other side is checked.
 
 HIP_HOOK(hipMemcpyToArray, (void* /*array*/, size_t /*x*/, size_t /*y*/, const void* src, size_t size, CopyKind kind)) {
-  return copy_now(call, {.src = bytes_at(src, size, source_side(kind))});
+  return copy_now(call, source_only(src, size, kind));
 }
 
 HIP_HOOK_SPT(hipMemcpyFromArray, (void* dst, void* /*array*/, size_t /*x*/, size_t /*y*/, size_t size, CopyKind kind)) {
-  return copy_now(call, {.dst = bytes_at(dst, size, destination_side(kind))});
+  return copy_now(call, destination_only(dst, size, kind));
 }
 
 HIP_HOOK_SPT(hipMemcpy2DToArray, (void* /*array*/, size_t /*x*/, size_t /*y*/, const void* src, size_t pitch,

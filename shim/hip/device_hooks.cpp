@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "shim/hip/stream_calls.h"
+#include "shim/policy/device_plan.h"
 #include "shim/policy/redirect.h"
 
 namespace hipsentry {

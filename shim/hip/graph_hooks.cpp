@@ -58,13 +58,6 @@ int set_any(HipCall& call, NodeTarget target, const hip::GraphNodeParams* node) 
   return call.observe();
 }
 
-CopyOperands to_symbol(const void* src, size_t size, CopyKind kind) {
-  return {.src = bytes_at(src, size, source_side(kind))};
-}
-CopyOperands from_symbol(const void* dst, size_t size, CopyKind kind) {
-  return {.dst = bytes_at(dst, size, destination_side(kind))};
-}
-
 }  // namespace
 
 #define NEW_NODE void **node, void *graph, const void * /*dependencies*/, size_t /*count*/
@@ -147,28 +140,28 @@ HIP_HOOK(hipGraphExecMemcpyNodeSetParams1D,
 
 HIP_HOOK(hipGraphAddMemcpyNodeToSymbol,
          (NEW_NODE, const void* /*symbol*/, const void* src, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return set_copy(call, new_node(node, graph), to_symbol(src, size, kind));
+  return set_copy(call, new_node(node, graph), source_only(src, size, kind));
 }
 HIP_HOOK(hipGraphMemcpyNodeSetParamsToSymbol,
          (void* node, const void* /*symbol*/, const void* src, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return set_copy(call, in_graph(node), to_symbol(src, size, kind));
+  return set_copy(call, in_graph(node), source_only(src, size, kind));
 }
 HIP_HOOK(hipGraphExecMemcpyNodeSetParamsToSymbol, (void* executable, void* node, const void* /*symbol*/,
                                                    const void* src, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return set_copy(call, in_executable(executable, node), to_symbol(src, size, kind));
+  return set_copy(call, in_executable(executable, node), source_only(src, size, kind));
 }
 
 HIP_HOOK(hipGraphAddMemcpyNodeFromSymbol,
          (NEW_NODE, void* dst, const void* /*symbol*/, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return set_copy(call, new_node(node, graph), from_symbol(dst, size, kind));
+  return set_copy(call, new_node(node, graph), destination_only(dst, size, kind));
 }
 HIP_HOOK(hipGraphMemcpyNodeSetParamsFromSymbol,
          (void* node, void* dst, const void* /*symbol*/, size_t size, size_t /*offset*/, CopyKind kind)) {
-  return set_copy(call, in_graph(node), from_symbol(dst, size, kind));
+  return set_copy(call, in_graph(node), destination_only(dst, size, kind));
 }
 HIP_HOOK(hipGraphExecMemcpyNodeSetParamsFromSymbol, (void* executable, void* node, void* dst, const void* /*symbol*/,
                                                      size_t size, size_t /*offset*/, CopyKind kind)) {
-  return set_copy(call, in_executable(executable, node), from_symbol(dst, size, kind));
+  return set_copy(call, in_executable(executable, node), destination_only(dst, size, kind));
 }
 
 HIP_HOOK(hipGraphAddChildGraphNode, (NEW_NODE, void* child)) {

@@ -1,7 +1,7 @@
 // Virtual memory management, and who may reach which device's memory.
 #include "shim/hip/runtime.h"
 #include "shim/hip/vmm_calls.h"
-#include "shim/policy/redirect.h"
+#include "shim/policy/device_plan.h"
 
 namespace hipsentry {
 

@@ -17,6 +17,7 @@ namespace {
 std::atomic<bool> call_lock_taken = false;
 std::atomic<int> shielded_threads = 0;
 std::atomic<int> forking_threads = 0;
+bool born_unsound = false;  ///< Then the counts mean nothing.
 std::atomic<void (*)(bool)> child_handler = nullptr;
 [[gnu::tls_model("initial-exec")]] __thread bool fork_is_sound;
 
@@ -24,10 +25,10 @@ std::atomic<void (*)(bool)> child_handler = nullptr;
 void before_fork() {
   ++forking_threads;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
-  const bool from_inside = this_thread().fork_shields > 0;
-  while (!from_inside && (shielded_threads > 0 || call_lock_taken) && std::chrono::steady_clock::now() < deadline)
+  const bool hopeless = this_thread().fork_shields > 0 || born_unsound;
+  while (!hopeless && (shielded_threads > 0 || call_lock_taken) && std::chrono::steady_clock::now() < deadline)
     sched_yield();
-  fork_is_sound = !from_inside && std::chrono::steady_clock::now() < deadline;
+  fork_is_sound = !hopeless && std::chrono::steady_clock::now() < deadline;
   // Other fork handlers may call hooks on this thread, which must not wait for itself.
   ++this_thread().fork_shields;
 }
@@ -38,7 +39,9 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
-  shielded_threads = --this_thread().fork_shields > 0 ? 1 : 0;
+  --this_thread().fork_shields;
+  born_unsound = !fork_is_sound;
+  shielded_threads = 0;
   forking_threads = 0;
   call_lock_taken = false;  // A thread may have had it for the moment that it takes to notice the fork.
   this_thread().tid = 0;

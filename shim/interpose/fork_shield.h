@@ -28,7 +28,7 @@ class CallLock {
   ~CallLock();
 };
 
-/// Every mutex of the shim is taken through this.
+/// For any other mutex that a forked child may need.
 class Lock {
  public:
   explicit Lock(std::mutex& mutex) : lock_(mutex) {}

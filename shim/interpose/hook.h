@@ -52,7 +52,6 @@ struct Hook {
   }
 
   void* exported() const { return const_cast<char*>(stubs); }
-  bool is_stub(const void* address) const { return Address::of(address) - Address::of(stubs) < kRoutes * kStubSize; }
 
   /// A stub that leads to `function`. If there is none left, `function` itself.
   void* stub_for(void* function, bool lazy = false);

@@ -212,7 +212,6 @@ void* intercepted(void* function) {
 extern "C" [[gnu::visibility("default")]] void notice_library() __asm__("__gmon_start__");
 
 void notice_library() {
-  const int saved_errno = errno;
+  const hipsentry::KeepErrno keep_errno;
   hipsentry::on_library_loaded();
-  errno = saved_errno;
 }

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace hipsentry {
 
 __thread ThreadState hipsentry_thread;
@@ -22,8 +24,10 @@ void find_own_stack() {
   void* start = nullptr;
   size_t size = 0;
   if (pthread_attr_getstack(&attributes, &start, &size) == 0) {
-    thread.stack_start = reinterpret_cast<uintptr_t>(start);
-    thread.stack_end = thread.stack_start + size;
+    // Without a limit on its size, the main thread's stack is said to reach down to the heap.
+    constexpr size_t kLargest = 1 << 30;
+    thread.stack_end = reinterpret_cast<uintptr_t>(start) + size;
+    thread.stack_start = thread.stack_end - std::min(size, kLargest);
   }
   pthread_attr_destroy(&attributes);
 }

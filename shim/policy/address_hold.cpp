@@ -24,12 +24,11 @@ bool address_space_is_limited() {
 }
 
 bool map_inaccessible(Range range) {
-  const int saved_errno = errno;
+  const KeepErrno keep_errno;
   void* mapped = mmap(range.address.pointer(), range.size, PROT_NONE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
   // A kernel before 4.17 takes the address as a hint.
   if (mapped != MAP_FAILED && mapped != range.address.pointer()) munmap(mapped, range.size);
-  errno = saved_errno;
   return mapped == range.address.pointer();
 }
 

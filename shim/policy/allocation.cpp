@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "shim/policy/address_hold.h"
+#include "shim/policy/device_plan.h"
 #include "shim/policy/host_fill.h"
 #include "shim/policy/last_error.h"
 #include "shim/policy/oom_retry.h"

@@ -1,90 +1,20 @@
 #include "shim/policy/redirect.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <cstring>
 #include <map>
 
 #include "shim/record/identity.h"
 #include "shim/record/messages.h"
-#include "tracer/system/gpu_topology.h"
 #include "tracer/system/host_memory.h"
 #include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
 
-struct DeviceFacts {
-  std::string name;
-  std::string architecture;
-  uint64_t total = 0;
-  bool integrated = false;
-  std::optional<hsa::Gpu> gpu;
-  std::optional<GpuNode> node;
-
-  /// Who says that this is an APU, or "". Before ROCm 6.2 `integrated` is always 0, so only a yes counts.
-  std::string_view apu_witness() const {
-    if (integrated) return "HIP";
-    if (gpu && gpu->apu) return "the HSA runtime";
-    return node && node->is_apu() ? "the kernel driver" : "";
-  }
-};
-
-std::optional<DeviceFacts> ask_about(const HipRuntime& runtime, int32_t device) {
-  const bool modern = runtime.is_version_6_or_later();
-  const hip::PropertyLayout layout = modern ? hip::kProperties6 : hip::kProperties5;
-  std::vector<char> properties(hip::kRoomForProperties);
-  if (runtime.invoke(modern ? "hipGetDevicePropertiesR0600" : "hipGetDeviceProperties", properties.data(), device) !=
-      Call::kSuccess) {
-    return std::nullopt;
-  }
-  const auto attribute = [&](int which) {
-    int value = 0;
-    runtime.invoke("hipDeviceGetAttribute", &value, which, device);
-    return static_cast<uint32_t>(value);
-  };
-  DeviceFacts facts{.name = properties.data(),
-                    .architecture = &properties[layout.architecture],
-                    .integrated = attribute(hip::kAttributeIntegrated) == 1};
-  std::memcpy(&facts.total, &properties[layout.total_memory], sizeof facts.total);
-  const uint32_t location = attribute(hip::kAttributePciBus) << 8 | attribute(hip::kAttributePciDevice) << 3;
-  // ROCm 5.2 has no attribute for the domain, and asking for it would leave an error.
-  const uint32_t domain = modern ? attribute(hip::kAttributePciDomain) : 0;
-  facts.gpu = hsa::gpu_at(domain, location);
-  for (const GpuNode& node : read_gpu_nodes(Call::options().system_root)) {
-    if (node.domain == domain && (node.location & 0xfff8) == location) facts.node = node;
-  }
-  // The runtime's name for the architecture can be overridden; the kernel's cannot.
-  if (facts.node && facts.node->target != 0) facts.architecture = facts.node->architecture();
-  return facts;
-}
-
-DeviceFound decide(const DeviceFacts& facts) {
-  const Options& options = Call::options();
-  DeviceFound found{.name = fmt::format("{} ({})", facts.name, facts.architecture),
-                    .capacity = facts.total,
-                    .apu = !facts.apu_witness().empty()};
-  if (options.redirect != Redirect::kAuto) {
-    found.redirect = options.redirect == Redirect::kAlways;
-    found.reason = fmt::format("--redirect {}", name_of(options.redirect));
-  } else if (!found.apu) {
-    found.reason = "not an APU";
-  } else if (has_one_memory_pool(facts.architecture)) {
-    found.reason = "an MI300A, whose device memory is all of its memory already";
-  } else if (access((options.system_root + "/dev/dxg").c_str(), F_OK) == 0) {
-    found.reason = "under WSL, Windows manages the GPU's memory";
-  } else {
-    found.redirect = true;
-    found.reason = fmt::format("an APU, according to {}", facts.apu_witness());
-  }
-  return found;
-}
-
 struct Redirection {
   std::mutex mutex;
-  std::map<std::pair<const Runtime*, int32_t>, DevicePlan> plans;
   std::optional<uint64_t> budget;
   std::map<Address, uint64_t> blocks;
   uint64_t used = 0;
@@ -96,23 +26,6 @@ Redirection& redirection() { return immortal<Redirection>(); }
 std::atomic<bool> redirection_started = false;
 
 HostRam host_ram() { return read_host_ram(Call::options().system_root); }
-
-/// This rank's equal share of the machine's, fixed at the first use so that the device's size stays the same.
-uint64_t host_budget() {
-  const Lock lock(redirection().mutex);
-  auto& budget = redirection().budget;
-  if (!budget)
-    budget = (Call::options().host_limit ? *Call::options().host_limit : host_ram().spare()) / local_rank_count();
-  return *budget;
-}
-
-/// Other processes may have taken RAM since the budget was fixed.
-uint64_t host_room() {
-  const HostRam ram = host_ram();
-  const uint64_t budget = host_budget();
-  const Lock lock(redirection().mutex);
-  return std::min(budget - std::min(budget, redirection().used), ram.total != 0 ? ram.spare() : UINT64_MAX);
-}
 
 /// Reading the kernel's files takes longer than a small allocation, so several share one reading. Between them they
 /// take far less than the RAM that is kept spare.
@@ -135,11 +48,6 @@ bool host_has_room(uint64_t size) {
   return size <= room;
 }
 
-uint64_t combined(const DevicePlan& plan, uint64_t device, uint64_t host) {
-  const uint64_t usable = device - std::min(device, plan.reserve());
-  return plan.backed_by_ram ? std::max(usable, host) : usable + host;
-}
-
 bool allocate_host_memory(const HipCall& call, void** out, size_t size) {
   const HostMemory kind = Call::options().host_memory;
   // Without HMM, the runtime limits a managed block to the device's size. A larger one gets coherent memory.
@@ -154,38 +62,19 @@ bool allocate_host_memory(const HipCall& call, void** out, size_t size) {
 
 }  // namespace
 
-uint64_t DevicePlan::reserve() const {
-  return std::min(std::clamp<uint64_t>(total / 16, 64 << 20, 512 << 20), total / 2);
-}
-
-DevicePlan plan_for(HipCall& call, int32_t device) {
-  const std::pair<const Runtime*, int32_t> key{&call.runtime(), device};
-  {
-    const Lock lock(redirection().mutex);
-    if (const auto known = redirection().plans.find(key); known != redirection().plans.end()) return known->second;
-  }
-  const auto facts = ask_about(call.runtime(), device);
-  if (!facts) return {};
-  DeviceFound found = decide(*facts);
-  DevicePlan plan{
-      .redirect = found.redirect, .host_first = Call::options().redirect == Redirect::kAlways, .total = facts->total};
-  if (facts->gpu) plan.gpu = new hsa::Gpu(*facts->gpu);
-  if (plan.redirect) {
-    // From Linux 6.10 a small carve-out is replaced by GTT, whose default size is half of RAM.
-    plan.backed_by_ram = found.apu && facts->total >= host_ram().total / 5 * 2;
-    plan.shown_total = combined(plan, facts->total, host_budget());
-  }
-  call.record_for_device(device, std::move(found));
+uint64_t host_budget() {
   const Lock lock(redirection().mutex);
-  return redirection().plans.try_emplace(key, plan).first->second;
+  auto& budget = redirection().budget;
+  if (!budget)
+    budget = (Call::options().host_limit ? *Call::options().host_limit : host_ram().spare()) / local_rank_count();
+  return *budget;
 }
 
-bool device_has_room(const HipCall& call, const DevicePlan& plan, uint64_t size) {
-  size_t free = 0;
-  size_t total = 0;
-  if (call.runtime().invoke("hipMemGetInfo", &free, &total) != Call::kSuccess) return true;
-  if (const auto capacity = plan.capacity()) free = std::min<size_t>(free, capacity->free);
-  return size <= free && free - size >= plan.reserve();
+uint64_t host_room() {
+  const HostRam ram = host_ram();
+  const uint64_t budget = host_budget();
+  const Lock lock(redirection().mutex);
+  return std::min(budget - std::min(budget, redirection().used), ram.total != 0 ? ram.spare() : UINT64_MAX);
 }
 
 bool allocate_redirected(HipCall& call, void** out, uint64_t size) {
@@ -238,10 +127,6 @@ void book_redirected(Range block) {
   const Lock lock(redirection().mutex);
   redirection().blocks[block.address] = block.size;
   redirection().used += block.size;
-}
-
-uint64_t shown_free(const DevicePlan& plan, uint64_t device_free) {
-  return std::min(combined(plan, device_free, host_room()), plan.shown_total);
 }
 
 }  // namespace hipsentry

@@ -2,29 +2,14 @@
 #pragma once
 
 #include "shim/hip/runtime.h"
-#include "shim/hsa/driver.h"
 
 namespace hipsentry {
 
-/// What was decided about a device.
-struct DevicePlan {
-  bool redirect = false;
-  bool host_first = false;
-  bool backed_by_ram = false;  ///< The kernel already serves the device from system RAM, which must not count twice.
-  uint64_t total = 0;
-  uint64_t shown_total = 0;
-  const hsa::Gpu* gpu = nullptr;
+/// This rank's equal share of the machine's RAM, fixed at the first use so that the device's size stays the same.
+uint64_t host_budget();
 
-  std::optional<Capacity> capacity() const { return gpu != nullptr ? hsa::capacity_of(*gpu) : std::nullopt; }
-  /// What is left for the runtime's own scratch memory, code objects and kernel arguments.
-  uint64_t reserve() const;
-};
-
-/// Decides at a device's first use, and records why. It asks the runtime, so call it before forwarding.
-DevicePlan plan_for(HipCall& call, int32_t device);
-
-/// Whether the current device can take the block and keep its reserve.
-bool device_has_room(const HipCall& call, const DevicePlan& plan, uint64_t size);
+/// What is left of it. Other processes may have taken RAM since it was fixed.
+uint64_t host_room();
 
 /// False if the budget or the runtime has no room. May leave an error in the runtime either way.
 bool allocate_redirected(HipCall& call, void** out, uint64_t size);
@@ -40,8 +25,5 @@ inline bool is_redirected(const void* pointer) { return is_redirected({Address::
 /// or an empty range if it is not a redirected one.
 Range unbook_redirected(const void* pointer);
 void book_redirected(Range block);
-
-/// The free memory that the program should see.
-uint64_t shown_free(const DevicePlan& plan, uint64_t device_free);
 
 }  // namespace hipsentry

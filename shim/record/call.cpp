@@ -104,7 +104,8 @@ std::optional<Error> Call::error_of(int status) const {
   constexpr Handle kLegacyStream{1};
   const Handle stream = handle_of(handle);
   if (stream != kNullStream && stream != kLegacyStream) return stream;
-  return per_thread_stream_ ? kPerThreadStream : kNullStream;
+  return per_thread_stream_ && (stream == kNullStream || !runtime_.honours_legacy_stream()) ? kPerThreadStream
+                                                                                            : kNullStream;
 }
 
 bool Call::is_capturing(Handle stream) const {

@@ -39,6 +39,9 @@ class Runtime {
   /// Fails a call that is not forwarded: returns "invalid value", and makes that the thread's last error.
   virtual int refuse() const = 0;
 
+  /// Whether a call whose default stream is the thread's own still means the null stream by the legacy handle.
+  virtual bool honours_legacy_stream() const { return false; }
+
  protected:
   static Error error_named(int status, const char* name);
 

@@ -43,15 +43,15 @@ inline CallPaths::PathId CallPaths::indexed(uint64_t key) const {
 [[gnu::hot]] StackId CallPaths::recognise(const Start& start) {
   PathId id = expected_;
   if (path(id).key != start.key() || digest(start, id) != path(id).digest)
-    id = follower_[recent_ % follower_.size()] = search(start);
+    id = follower_[recent_ % kFollowers] = search(start);
   if (id == 0) return kUnknown;
   recent_ = recent_ << 2 ^ id * 0x9e3779b1 >> 21;
-  __builtin_prefetch(&follower_[recent_ % follower_.size()]);
+  __builtin_prefetch(&follower_[recent_ % kFollowers]);
   return path(id).stack;
 }
 
 void CallPaths::prefetch_next() {
-  expected_ = follower_[recent_ % follower_.size()];
+  expected_ = follower_[recent_ % kFollowers];
   for (size_t line = 0; line < 3; ++line)
     __builtin_prefetch(reinterpret_cast<const char*>(&store_[expected_]) + 64 * line);
 }

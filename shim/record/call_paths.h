@@ -5,7 +5,6 @@
 // the stack: each address names a function, whose frame has a fixed size or ends where its frame pointer says.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -61,7 +60,8 @@ class CallPaths {
   /// A program repeats itself. So the last few paths tell which comes next, in time to fetch it into the CPU's caches.
   uint32_t recent_ = 0;
   PathId expected_ = 0;
-  std::array<PathId, 2048> follower_{};
+  static constexpr size_t kFollowers = 2048;
+  std::vector<PathId> follower_ = std::vector<PathId>(kFollowers);
 
   /// By its key, the latest shape. By a shape and a digest, each further path with that shape.
   tsl::robin_map<uint64_t, PathId> index_;

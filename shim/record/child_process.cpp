@@ -63,11 +63,12 @@ int go_between(void* data) {
   if (child < 0) return 0;
   int status = -1;
   for (long waited = 0; syscall(SYS_wait4, child, &status, WNOHANG, nullptr) == 0; ++waited) {
+    constexpr long kTimeToDie = 1000;
     if (waited == job.timeout_ms) {
       job.result.end = ChildResult::End::kTimedOut;
-      syscall(SYS_kill, child, SIGKILL);
-      return 0;
+      syscall(SYS_kill, child, SIGKILL);  // It is still waited for: an orphan's SIGCHLD could reach the program.
     }
+    if (waited == job.timeout_ms + kTimeToDie) return 0;
     const timespec millisecond{0, 1'000'000};
     syscall(SYS_nanosleep, &millisecond, nullptr);
   }

@@ -50,7 +50,16 @@ bool Chores::take_need_for_thread() {
 }
 
 void Chores::start_thread() {
-  start_helper_thread([this] { serve(); });  // Without it, the writer does its own work.
+  // The last thread of a process runs its exit handlers, and needs its descriptors. So one that has them outlives the
+  // worker. Without either, the writer does its own work.
+  start_helper_thread([this] {
+    pthread_t worker{};
+    const auto work = [](void* chores) -> void* {
+      static_cast<Chores*>(chores)->serve();
+      return nullptr;
+    };
+    if (pthread_create(&worker, nullptr, work, this) == 0) pthread_join(worker, nullptr);
+  });
 }
 
 void Chores::start_child() {
@@ -61,18 +70,23 @@ void Chores::start_child() {
 
 void Chores::serve() {
   if (!leave_programs_descriptors()) return;
-  for (;;) {
-    sem_wait(&posted_);
-    Chore chore;
-    {
-      const CallLock lock;
-      chore.swap(waiting_);
-    }
+  while (const Chore chore = next()) {
     try {
-      if (chore) chore();
+      chore();
     } catch (const std::bad_alloc&) {  // The writer will meet this too, and can tell the user.
     }
   }
+}
+
+Chore Chores::next() {
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  ++deadline.tv_sec;
+  sem_clockwait(&posted_, CLOCK_MONOTONIC, &deadline);
+  const CallLock lock;
+  sem_trywait(&posted_);  // A chore may have come just as the wait ran out.
+  if (!waiting_) state_ = State::kUnneeded;
+  return std::exchange(waiting_, {});
 }
 
 }  // namespace hipsentry

@@ -16,8 +16,8 @@ std::optional<std::string> start_helper_thread(std::function<void()> work);
 /// file that the thread has open, nor have its own taken for it. False before Linux 5.9.
 bool leave_programs_descriptors();
 
-/// The trace writer's chores, and the thread that does them. It starts with the first one. A chore that is still
-/// waiting when the next comes is dropped.
+/// The trace writer's chores, and the thread that does them. It starts with a chore and ends when none has come for a
+/// second, so that it keeps no process alive. A chore that is still waiting when the next comes is dropped.
 class Chores {
  public:
   Chores() { sem_init(&posted_, 0, 0); }
@@ -38,6 +38,8 @@ class Chores {
   enum class State : uint8_t { kUnneeded, kNeeded, kStarted };
 
   void serve();
+  /// Empty if it is time to end.
+  Chore next();
 
   State state_ = State::kUnneeded;
   Chore waiting_;

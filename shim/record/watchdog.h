@@ -1,4 +1,4 @@
-// The helper threads: one reports calls that block past --hang-timeout, and one serves --sync-interval.
+// The threads for --hang-timeout and --sync-interval.
 #pragma once
 
 #include <chrono>

@@ -65,6 +65,12 @@ TEST_CASE("use after free") {
                 {"use_after_ipc_close", "use-after-free", kAllMarks, "imported block"},
                 {"use_after_async_free", "use-after-free", kAllMarks, "pool block"},
                 {"shares_after_free", "use-after-free", kAllMarks, "shared pointer"}});
+  expect_cases(modern_runtime(), {{"pool_pointer_imported_twice", "use-after-free", kAllMarks, "imported block"}});
+  for (const std::string& runtime : modern_runtime()) {
+    const Checked reused(scenario(runtime, "pool_pointer_imported_twice", true), on_any_gpu(runtime),
+                         {"--hold-addresses", "0"});
+    CHECK(reused.report.verdict() == "clean");
+  }
 }
 
 TEST_CASE("bounds and null") {

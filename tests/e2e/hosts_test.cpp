@@ -31,6 +31,8 @@ TEST_CASE("threads, fork, exec, callbacks, exceptions and static objects") {
     for (const auto& [name, processes] : std::map<std::string, size_t>{{"many_threads", 1},
                                                                        {"fork_among_threads", 2},
                                                                        {"exec_self", 2},
+                                                                       {"idle_after_many_calls", 1},
+                                                                       {"small_thread_stack", 1},
                                                                        {"calls_from_callbacks", 1},
                                                                        {"exceptions_and_thread_exit", 1}}) {
       INFO(name << " on " << runtime);

@@ -139,6 +139,28 @@ TEST_CASE("names from a trace stay text in a page, a terminal and a source file"
   CHECK(occurrences(page, "<svg") == 3);
 }
 
+TEST_CASE("a fault without an address has no reproducer") {
+  const Folder folder;
+  put_file(folder / "log", "Allocated 4096 bytes at 0x7f0000000000\nHW Exception by GPU node-1 reason :GPU Hang\n");
+  const Outcome outcome = execute(folder, {kTool, "repro", "log", "-o", "repro.cpp"});
+  CHECK(outcome.code == 2);
+  CHECK_THAT(outcome.err, contains("this gpu-fault cannot be shown"));
+}
+
+TEST_CASE("the holders at the peak include a block that was freed straight after it") {
+  const Folder folder;
+  put_file(folder / "log", R"(:3:hip_memory.cpp :615 : 10 us: [pid:7 tid:0x1] hipMalloc ( 0x7ffc00000000, 3145728 )
+:3:hip_memory.cpp :617 : 11 us: [pid:7 tid:0x1] hipMalloc: Returned hipSuccess : 0x7f0000000000
+:3:hip_memory.cpp :653 : 12 us: [pid:7 tid:0x1] hipFree ( 0x7f0000000000 )
+:3:hip_memory.cpp :655 : 13 us: [pid:7 tid:0x1] hipFree: Returned hipSuccess :
+)");
+  REQUIRE(execute(folder, {kTool, "export", "log", "--format", "html", "-o", "report.html"}).code == 0);
+  const std::string page = read_file(folder / "report.html");
+  const size_t holders = page.find("Largest holders at the peak");
+  REQUIRE(holders != std::string::npos);
+  CHECK_THAT(page.substr(holders), contains("3 MiB"));
+}
+
 TEST_CASE("doctor reads a machine, with a GPU or without") {
   const Folder root;
   put_file(root / "proc/meminfo", "MemTotal: 16777216 kB\nMemAvailable: 12582912 kB\n");

@@ -3,10 +3,10 @@
 
 #include "tests/support/process.h"
 #include "tools/import/importer.h"
+#include "tracer/bad_input.h"
 #include "tracer/code_object.h"
 #include "tracer/format/line_reader.h"
 #include "tracer/format/trace_reader.h"
-#include "tracer/options.h"
 
 namespace hipsentry::test {
 

@@ -263,3 +263,32 @@ SCENARIO(use_after_ipc_close) {
   int status = -1;
   EXPECT(waitpid(importer, &status, 0) == importer && status == 0);
 }
+
+// The second import gets the first one's address, once that is free.
+SCENARIO(pool_pointer_imported_twice) {
+  std::array<int, 2> channel{};
+  EXPECT(pipe(channel.data()) == 0);
+  hipMemPoolPtrExportData shared{};
+  const pid_t importer = fork();
+  hipMemPool_t pool = nullptr;
+  CHECK(hipDeviceGetDefaultMemPool(&pool, 0));
+  if (importer == 0) {
+    EXPECT(read(channel[0], &shared, sizeof shared) == sizeof shared);
+    void* block = nullptr;
+    for (int round = 0; round < 4; ++round) {
+      CHECK(hipMemPoolImportPointer(&block, pool, &shared));  // @alloc
+      CHECK(hipMemset(block, 0, 16));
+      CHECK(hipFree(block));  // @free
+      CHECK(hipMemPoolTrimTo(pool, 0));
+    }
+    if (buggy) TRY(hipMemset(block, 0, 16));  // @use
+    return;
+  }
+  void* block = nullptr;
+  CHECK(hipMallocFromPoolAsync(&block, kMiB, pool, new_stream()));
+  CHECK(hipDeviceSynchronize());
+  CHECK(hipMemPoolExportPointer(&shared, block));
+  EXPECT(write(channel[1], &shared, sizeof shared) == sizeof shared);
+  int status = -1;
+  EXPECT(waitpid(importer, &status, 0) == importer && status == 0);
+}

@@ -1,5 +1,6 @@
 // Correct programs that are hard on a preloaded library.
 #include <fcntl.h>
+#include <hipsentry.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -203,6 +204,34 @@ SCENARIO(churning_descriptors) {
     EXPECT(fstat(3, &status) == 0 && status.st_size == 0);
   }
   free_twice();
+}
+
+// Once the trace has stopped growing, no thread of the shim's is left to keep the process alive.
+SCENARIO(idle_after_many_calls) {
+  const auto has_helper = [] { return std::system("grep -qx hipsentry /proc/$PPID/task/*/comm 2>/dev/null") == 0; };
+  char* block = new_block(64);
+  while (!has_helper()) {
+    for (int call = 0; call < 5000; ++call) CHECK(hipMemset(block, 0, 0));
+  }
+  while (has_helper()) usleep(100'000);
+  CHECK(hipFree(block));
+}
+
+SCENARIO(small_thread_stack) {
+  static char* const block = new_block(kMiB);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  EXPECT(pthread_attr_setstacksize(&attributes, 20 * kKiB) == 0);
+  const auto cut_pieces = [](void* /*argument*/) -> void* {
+    for (int round = 0; round < 10; ++round) {
+      HIPSENTRY_POOL_ALLOC(block, 64);
+      HIPSENTRY_POOL_FREE(block);
+    }
+    return nullptr;
+  };
+  pthread_t thread{};
+  EXPECT(pthread_create(&thread, &attributes, cut_pieces, nullptr) == 0 && pthread_join(thread, nullptr) == 0);
+  CHECK(hipFree(block));
 }
 
 // The finding starts the symbolizer, which the program must not notice.

@@ -8,6 +8,8 @@
 #include "tracer/format/encoder.h"
 #include "tracer/format/quick_decoder.h"
 #include "tracer/options.h"
+#include "tracer/report/finding_text.h"
+#include "tracer/report/places.h"
 
 namespace hipsentry::test {
 namespace {
@@ -27,6 +29,21 @@ TEST_CASE("sizes and durations") {
 
 TEST_CASE("text from a program cannot steer a terminal") {
   CHECK(printable("naïve\x1b[2J\n\xff\xc2\x9b") == "naïve\\x1b[2J\\x0a\\xff\\xc2\\x9b");
+}
+
+TEST_CASE("a name that only looks like plumbing or a mapping is the user's own") {
+  CHECK(Place{.source = {"_start"}, .module = "/bin/train"}.is_plumbing());
+  CHECK_FALSE(Place{.source = {"_start_epoch"}, .module = "/bin/train"}.is_plumbing());
+  CHECK_FALSE(Place{.source = {"_start", "train.py", 3}, .python = true}.is_plumbing());
+
+  Dictionary dictionary;
+  const StackId stack =
+      dictionary.stacks.add({.frames = {dictionary.frames.add({.python = true, .sources = {{"f", "a.py", 1}}})}});
+  const auto text_for = [&](const std::string& message) {
+    return finding_text({.kind = Kind::kUseAfterFree, .message = message, .free = stack}, dictionary, "pid 1");
+  };
+  CHECK_THAT(text_for("argument 1 of mapping_kernel is 0x1000, the start of a 2 MiB block"), contains("freed here"));
+  CHECK_THAT(text_for("argument 1 of kernel is 0x1000, the start of a 2 MiB mapping"), contains("unmapped here"));
 }
 
 TEST_CASE("numbers of every length are written as printf writes them") {

@@ -6,7 +6,7 @@
 #include "tools/files.h"
 #include "tools/import/importer.h"
 #include "tools/progress.h"
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/report/finding_text.h"
 #include "tracer/text.h"
 

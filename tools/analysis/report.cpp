@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "tools/analysis/verdict.h"
-#include "tools/commands/commands.h"
 #include "tracer/report/suppressions.h"
 #include "tracer/text.h"
 
@@ -96,11 +95,6 @@ void Report::each_finding(const std::function<void(const ProcessReport&, const F
 bool Report::has_error() const {
   return std::any_of(processes.begin(), processes.end(),
                      [](const ProcessReport& process) { return process.first_error() != nullptr; });
-}
-
-int Report::exit_code() const {
-  if (has_error()) return kExitErrorFound;
-  return judgement.verdict == Verdict::kClean ? kExitClean : kExitOtherVerdict;
 }
 
 std::vector<std::string> Report::coverage() const {

@@ -21,7 +21,7 @@ struct ProcessReport {
   const Dictionary& dictionary() const { return replay->dictionary; }
   std::string name() const { return process_name(header()); }
   const Finding* first_error() const;
-  /// "exited with 0", "ended inside hipDeviceSynchronize".
+  /// "exited with 0", "the trace ends inside hipDeviceSynchronize".
   std::string ending() const;
   /// The calls that had begun and not returned, oldest first.
   std::vector<OpenCall> open_calls() const;
@@ -38,7 +38,6 @@ struct Report {
   /// Errors, then warnings, then notes; within each, in the order of the processes.
   void each_finding(const std::function<void(const ProcessReport&, const Finding&)>& visit) const;
   bool has_error() const;
-  int exit_code() const;
   /// What was checked and what was not, a sentence each.
   std::vector<std::string> coverage() const;
 };

@@ -3,7 +3,6 @@
 #include "tools/files.h"
 #include "tools/json.h"
 #include "tracer/system/settings.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 

@@ -7,7 +7,7 @@
 #include "tools/import/importer.h"
 #include "tools/script/shrink.h"
 #include "tools/script/source.h"
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

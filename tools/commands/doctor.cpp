@@ -12,6 +12,7 @@
 #include "tracer/system/gpu_topology.h"
 #include "tracer/system/host_memory.h"
 #include "tracer/system/settings.h"
+#include "tracer/system/small_files.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

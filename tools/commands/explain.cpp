@@ -5,7 +5,7 @@
 #include "tools/analysis/history.h"
 #include "tools/commands/commands.h"
 #include "tools/render/report_json.h"
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/report/finding_text.h"
 #include "tracer/text.h"
 

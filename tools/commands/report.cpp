@@ -24,7 +24,8 @@ int print_report(const ReportArguments& arguments, bool replay) {
     text += "\n" + execution.summary;
   }
   fmt::print("{}", arguments.output.json ? json_text(json, 2) : text);
-  return report.exit_code();
+  if (report.has_error()) return kExitErrorFound;
+  return report.judgement.verdict == Verdict::kClean ? kExitClean : kExitOtherVerdict;
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include "tools/analysis/inputs.h"
 #include "tools/commands/commands.h"
 #include "tools/files.h"
+#include "tracer/bad_input.h"
 #include "tracer/format/decoder.h"
 #include "tracer/format/line_reader.h"
-#include "tracer/options.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

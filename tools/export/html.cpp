@@ -56,8 +56,17 @@ std::string holders_html(const ProcessReport& process, Symbolizer& symbolizer) {
   for (const Device& device : process.model().summary.devices) {
     for (const Gauge& gauge : {device.used, device.redirected}) fullest = gauge.peak > fullest.peak ? gauge : fullest;
   }
-  const auto replay = Inputs::open(process.replay->trace);
-  Inputs::run(*replay, {.until = fullest.peak_seq + 1});
+  // The driver's allocation becomes the program's block in the event after it.
+  bool by_driver = false;
+  const auto until = [&](uint64_t seq) {
+    auto opened = Inputs::open(process.replay->trace);
+    Inputs::run(*opened, {.until = seq, .observe = [&](const Record& record) {
+                            by_driver = std::holds_alternative<DriverAlloc>(record.event);
+                          }});
+    return opened;
+  };
+  auto replay = until(fullest.peak_seq);
+  if (by_driver) replay = until(fullest.peak_seq + 1);
   const Model& model = replay->checker.model();
   std::map<StackId, uint64_t> bytes;
   for (const BlockTable* table :

@@ -5,7 +5,6 @@
 #include "tools/export/exporters.h"
 #include "tools/json.h"
 #include "tracer/checks/phrases.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {

@@ -55,8 +55,8 @@ std::optional<Fault> read_fault_line(std::string_view line) {
   return std::nullopt;
 }
 
-std::string decode_fault_status(uint32_t status, bool graphics_hub, bool gfx8) {
-  if (status == 0) return "";
+/// The fault status register, in words.
+static std::string decode_fault_status(uint32_t status, bool graphics_hub, bool gfx8) {
   const auto bits = [&](unsigned first, unsigned count) { return status >> first & ((1U << count) - 1); };
   if (gfx8) return fmt::format("a {} by client {}", bits(24, 1) != 0 ? "write" : "read", bits(12, 9));
   const bool write = bits(18, 1) != 0;

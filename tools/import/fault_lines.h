@@ -10,9 +10,6 @@ namespace hipsentry {
 /// A line from a runtime or a framework.
 std::optional<Fault> read_fault_line(std::string_view line);
 
-/// The fault status register, in words. Nothing for 0, which carries no information.
-std::string decode_fault_status(uint32_t status, bool graphics_hub, bool gfx8);
-
 /// The kernel spreads a fault over several lines, which may be in reverse order or mixed with another GPU's.
 class KernelLog {
  public:

@@ -12,7 +12,7 @@
 #include "tools/import/log_text.h"
 #include "tools/import/logged_process.h"
 #include "tools/progress.h"
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

@@ -2,8 +2,7 @@
 
 #include <charconv>
 
-#include "tracer/system/settings.h"
-#include "tracer/text.h"
+#include "tracer/system/small_files.h"
 
 namespace hipsentry {
 namespace {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "tools/import/log_text.h"
-#include "tracer/options.h"
-#include "tracer/system/settings.h"
+#include "tracer/bad_input.h"
+#include "tracer/system/small_files.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

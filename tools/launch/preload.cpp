@@ -11,7 +11,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 
 namespace hipsentry {
 namespace {

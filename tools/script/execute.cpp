@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "tools/script/script.h"
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

@@ -48,7 +48,7 @@ class Translator {
 
   /// A freed range keeps its variable until something else is there. `margin` allows for an overrun.
   MaybeValue pointer(Address address, uint64_t margin = 0) {
-    if (address < Address{64 << 10}) return number(0, "nullptr");
+    if (address < kNullZoneEnd) return number(0, "nullptr");
     const Block* owner = ranges_.live_below(address);
     if (owner == nullptr || address >= owner->range.end() + margin) return std::nullopt;
     return Value{Form::kVariable, owner->alloc.seq, address - owner->range.address};

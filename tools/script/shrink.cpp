@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 
 namespace hipsentry {
 namespace {
@@ -143,7 +143,7 @@ Script shrink(const Trace& trace, const Finding& finding) {
   // The event after the finding's own is its result.
   Calls calls = read_calls(trace, finding.site.seq + 1,
                            [&](Record& record) { return record.site.seq <= finding.site.seq && slicer.keep(record); });
-  if (fault && finding.blame != Verdict::kRuntime)
+  if (fault && finding.blame != Verdict::kRuntime && finding.address)
     calls.push_back({{.site = finding.site, .event = Launch{.args = {{0, *finding.address}}}}});
   drop_bystanders(calls, in_the_calls ? kMostRepeatable : fault ? 1 : 8);
   if (in_the_calls) minimise(calls, finding);

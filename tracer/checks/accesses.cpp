@@ -8,9 +8,6 @@
 namespace hipsentry {
 namespace {
 
-/// Linux maps nothing below this address, so a pointer there is null plus an offset.
-constexpr Address kNullZoneEnd{64 << 10};
-
 /// One piece of work's operands and arguments.
 class WorkCheck {
  public:

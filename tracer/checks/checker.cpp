@@ -7,7 +7,7 @@
 
 namespace hipsentry {
 
-// The events that need no more than a line or two.
+// The events that belong to no family of checks.
 
 static void apply(const Context& /*context*/, const Enter& /*enter*/) {}
 

@@ -68,7 +68,7 @@ class Attribution {
   }
 
   bool null_page() {
-    if (page_.address >= Address{64 << 10}) return false;
+    if (page_.address >= kNullZoneEnd) return false;
     if (const auto& source = model_.summary.null_allocation) {
       finding_.relate("null-source",
                       fmt::format("the last allocation to give null was a {} of {}", source->site.api.text(),

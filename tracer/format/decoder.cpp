@@ -6,9 +6,9 @@
 #include <charconv>
 #include <utility>
 
+#include "tracer/bad_input.h"
 #include "tracer/format/line_reader.h"
 #include "tracer/format/quick_decoder.h"
-#include "tracer/options.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

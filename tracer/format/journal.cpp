@@ -18,10 +18,10 @@ Journal::Journal(std::string path, size_t capacity, const Header& header, const 
   return flush(line.text());
 }
 
-bool Journal::redefine(FrameId id) {
+void Journal::redefine(FrameId id) {
   if (frames_.first_time(id)) define_module_of(id);
   definitions_.line(dictionary_.frames[id]);
-  return flush({});
+  flush({});
 }
 
 void Journal::define(KernelId id) { definitions_.line(dictionary_.kernels[id]); }

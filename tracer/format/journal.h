@@ -17,7 +17,7 @@ class Journal {
   bool write(const Encoder& line);
 
   /// Writes a frame again, now that it has sources.
-  bool redefine(FrameId id);
+  void redefine(FrameId id);
 
   MappedFile& file() { return file_; }
 

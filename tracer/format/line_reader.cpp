@@ -8,7 +8,7 @@
 #include <cstring>
 #include <memory>
 
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/text.h"
 
 namespace hipsentry {

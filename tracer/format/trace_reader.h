@@ -1,35 +1,15 @@
-// Finds the traces under some paths, and runs one through the checker.
+// Runs a trace through the checker.
 #pragma once
 
 #include <functional>
 #include <memory>
 
 #include "tracer/checks/checker.h"
-#include "tracer/format/header.h"
+#include "tracer/format/trace_files.h"
 
 namespace hipsentry {
 
 class LineReader;
-
-/// One process's files.
-struct Trace {
-  struct Segment {
-    std::string path;
-    uint64_t number = 0;
-    bool checkpoint = false;
-  };
-
-  Header header;
-  std::vector<Segment> segments;  ///< In order.
-  std::string findings_path;
-};
-
-/// A folder gives all the traces in it, and a file gives the whole trace that it is part of. A path that cannot be
-/// used throws BadInput; an unreadable file inside a folder only adds a problem.
-std::vector<Trace> find_traces(const std::vector<std::string>& paths, std::vector<std::string>& problems);
-
-/// Whether the file starts as a file of a trace does.
-bool is_trace_file(const std::string& path);
 
 struct ReplayOptions {
   uint64_t until = UINT64_MAX;

@@ -117,8 +117,10 @@ void TraceWriter::open_segment(bool checkpoint) {
   segment_paths_.push_back(fmt::format("{}.{:06}.jsonl", stem_, next_segment_++));
   segment_ = std::make_unique<Journal>(segment_paths_.back(), file_capacity_, header, dictionary_);
   if (!delegate_) return;
-  // Deleting a segment takes milliseconds. The one that the next must displace goes when this one is all but full.
-  const std::string displaced = segment_paths_.size() >= most_segments_ ? segment_paths_.front() : "";
+  // Deleting a large segment takes milliseconds. The one that the next must displace goes when this one is all but
+  // full.
+  const bool large = file_capacity_ >= 16 * FileSpace::kLargestStep;
+  const std::string displaced = large && segment_paths_.size() >= most_segments_ ? segment_paths_.front() : "";
   segment_->file().on_growth = [this, displaced] {
     delegate_([space = segment_->file().space(), closed = std::move(closed_), displaced] {
       if (space->claim_ahead() && !displaced.empty()) unlink(displaced.c_str());

@@ -35,14 +35,13 @@ namespace hipsentry {
 
 void BlockTable::take(const Block& block) { erase(life_of(block)); }
 
-FreedBlock& BlockTable::retire(const Block& block, const Site& site, const Caller& caller, Keeper keeper) {
+void BlockTable::retire(const Block& block, const Site& site, const Caller& caller, Keeper keeper) {
   Life& life = life_of(block);
   life.live = false;
   life.record.free = site;
   life.record.freed_by = caller;
   life.record.keeper = keeper;
   append_to_history(life);
-  return life.record;
 }
 
 void BlockTable::remember(FreedBlock freed, const std::vector<Range>& unowned) {
@@ -116,8 +115,9 @@ std::vector<Range> BlockTable::unowned_parts(const FreedBlock& freed) const {
 }
 
 /// The block must be one that the table has given out.
-BlockTable::Life& BlockTable::life_of(const Block& block) {
-  return *static_cast<Life*>((Address::of(&block) - (offsetof(Life, record) + offsetof(FreedBlock, block))).pointer());
+BlockTable::Life& BlockTable::life_of(const Block& block) const {
+  const uint64_t offset = Address::of(&nobody_.record.block) - Address::of(&nobody_);
+  return *reinterpret_cast<Life*>(Address::of(&block).value - offset);
 }
 
 [[gnu::hot]] BlockTable::Life* BlockTable::search(Address address) {

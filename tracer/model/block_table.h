@@ -18,7 +18,7 @@ class BlockTable {
 
   /// The block must not be empty. Live blocks that it overlaps are taken.
   Block& add(Block&& block);
-  FreedBlock& retire(const Block& block, const Site& site, const Caller& caller, Keeper keeper);
+  void retire(const Block& block, const Site& site, const Caller& caller, Keeper keeper);
   void take(const Block& block);
 
   /// Takes back the free that the call `seq` made. Null if the block has been forgotten or its range reused.
@@ -105,7 +105,7 @@ class BlockTable {
     return life->whole && life->record.block.range.contains(address) ? life : search(address);
   }
 
-  static Life& life_of(const Block& block);
+  Life& life_of(const Block& block) const;
   [[gnu::noinline]] Life* search(Address address);
   bool reaches(Index::Place place, Range range) const;
   Index::Place cut(Index::Place place, Range range);

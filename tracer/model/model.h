@@ -1,6 +1,7 @@
 // All that is known about one process. The checks read it and update it; a checkpoint is all of it, as lines.
 #pragma once
 
+#include "tracer/model/block_table.h"
 #include "tracer/model/graphs.h"
 #include "tracer/model/summary.h"
 #include "tracer/model/virtual_memory.h"

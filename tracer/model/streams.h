@@ -9,7 +9,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "tracer/model/block_table.h"
+#include "tracer/model/block.h"
 
 namespace hipsentry {
 

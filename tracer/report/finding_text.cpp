@@ -55,7 +55,9 @@ class Rows {
 
 bool is_about_mappings(const Finding& finding) {
   return finding.kind == Kind::kVmmUnmapped || finding.kind == Kind::kVmmNoAccess ||
-         finding.message.find(" mapping") != std::string::npos;
+         // A size comes before the block's noun, and never before a kernel's name.
+         contains_any(finding.message, names("iB mapping", "byte mapping")) ||
+         (finding.kind == Kind::kVmmMisuse && contains_any(finding.message, names(" mapping")));
 }
 
 bool names_a_use(Kind kind) {

@@ -32,10 +32,10 @@ bool Place::is_plumbing() const {
       names("/site-packages/", "/dist-packages/", "/lib/python3", "/include/c++/", "/include/hip/",
             "/include/pybind11/", "/include/crt/", "/.triton/", "/torchinductor_", "<frozen ");
   constexpr auto kFunctions =
-      names("_start", "std::", "__device_stub", "pybind11::", "cudaLaunch", "__cudaLaunch", "libcudart_static");
+      names("std::", "__device_stub", "pybind11::", "cudaLaunch", "__cudaLaunch", "libcudart_static");
   return starts_with_any(base_name(module), kLibraries) || contains_any(source.file, kFolders) ||
          contains_any(module, kFolders) || starts_with_any(source.function, kFunctions) ||
-         source.function.find("__device_stub__") != std::string::npos;
+         (!python && source.function == "_start") || source.function.find("__device_stub__") != std::string::npos;
 }
 
 std::vector<Place> places_of(const Dictionary& dictionary, StackId stack) {

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "tracer/options.h"
+#include "tracer/bad_input.h"
 #include "tracer/report/places.h"
 #include "tracer/text.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "tracer/fields.h"
-#include "tracer/system/settings.h"
+#include "tracer/system/small_files.h"
 
 namespace hipsentry {
 

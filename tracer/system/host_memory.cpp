@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tracer/system/settings.h"
+#include "tracer/system/small_files.h"
 
 namespace hipsentry {
 namespace {
