@@ -53,9 +53,10 @@ void launch(benchmark::State& state) {
     return {{"plain_ns", plain},
             {"shim_adds_ns", checked - plain},
             {"logging_adds_ns", logged - plain},
-            {"logging_over_shim", (logged - plain) / (checked - plain)},
-            {"million_live_over_thousand", (checked_among_many - plain_among_many) / (checked - plain)}};
+            {"among_a_million_ns", checked_among_many - plain_among_many}};
   });
+  state.counters["logging_over_shim"] = state.counters["logging_adds_ns"] / state.counters["shim_adds_ns"];
+  state.counters["million_live_over_thousand"] = state.counters["among_a_million_ns"] / state.counters["shim_adds_ns"];
 }
 BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
 
@@ -127,23 +128,22 @@ void write_training_trace(const std::string& folder, uint64_t events) {
 }
 
 void replay(benchmark::State& state) {
-  for ([[maybe_unused]] auto iteration : state) {
-    std::vector<double> seconds;
-    for (const uint64_t events : {500'000U, 5'000'000U}) {
-      const Folder folder;
-      write_training_trace(folder / "trace", events);
-      sync();
-      seconds.push_back(1e9);
-      for (int repeat = 0; repeat < 3; ++repeat) {
-        const auto start = Stopwatch::now();
-        const Outcome outcome = execute(folder, {"time", "-f", "%M", kTool, "replay", "trace"});
-        seconds.back() = std::min(seconds.back(), seconds_since(start));
-        state.counters["peak_mib_for_" + std::to_string(events)] = std::stod(outcome.err) / 1024;
-      }
+  const Folder folder;
+  write_training_trace(folder / "short", 500'000);
+  write_training_trace(folder / "long", 5'000'000);
+  sync();
+  report_medians(state, [&] {
+    std::map<std::string, double> figures;
+    for (const std::string trace : {"short", "long"}) {
+      const auto start = Stopwatch::now();
+      const Outcome outcome = execute(folder, {"time", "-f", "%M", kTool, "replay", trace});
+      figures[trace + "_seconds"] = seconds_since(start);
+      figures[trace + "_peak_mib"] = std::stod(outcome.err) / 1024;
     }
-    state.counters["events_per_second"] = 5e6 / seconds[1];
-    state.counters["ten_times_the_events"] = seconds[1] / seconds[0];
-  }
+    return figures;
+  });
+  state.counters["events_per_second"] = 5e6 / state.counters["long_seconds"];
+  state.counters["ten_times_the_events"] = state.counters["long_seconds"] / state.counters["short_seconds"];
 }
 BENCHMARK(replay)->Iterations(1)->Unit(benchmark::kSecond);
 
