@@ -140,7 +140,7 @@ void Recorder::publish_bounds() {
   writer_->write(site, origin.caller, event);
   const bool silent = checker_.check(site, origin.caller, event).empty();
   stacks_.prefetch_next();
-  if (!is_frequent(event)) publish_bounds();
+  if (!is_frequent(event)) publish_bounds();  // None of the frequent ones adds memory.
   if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
     return {site.seq};
 
