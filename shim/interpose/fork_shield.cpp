@@ -9,6 +9,7 @@
 #include <chrono>
 
 #include "shim/interpose/thread_state.h"
+#include "tracer/system/keep_errno.h"
 
 namespace hipsentry {
 

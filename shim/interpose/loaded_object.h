@@ -37,6 +37,14 @@ class LoadedObject {
 
   /// The default version of a function or variable that the object itself defines, or null.
   void* symbol(const char* name) const;
+
+  /// Sets a pointer of any type to the symbol. False if there is none.
+  template <class Pointer>
+  bool find(Pointer& pointer, const char* name) const {
+    pointer = reinterpret_cast<Pointer>(symbol(name));
+    return pointer != nullptr;
+  }
+
   /// The bytes of an exported function; none if there is no such function.
   Range extent_of(const char* name) const;
   /// The exported function that holds the address, or "".

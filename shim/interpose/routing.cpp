@@ -10,6 +10,7 @@
 
 #include "shim/interpose/fork_shield.h"
 #include "shim/interpose/hook.h"
+#include "tracer/system/keep_errno.h"
 #include "tracer/text.h"
 
 // The linker defines these around the section that lists the hooks.

@@ -2,7 +2,6 @@
 // the thread's first instruction to its last.
 #pragma once
 
-#include <cerrno>
 #include <cstdint>
 
 namespace hipsentry {
@@ -36,17 +35,5 @@ inline bool is_on_own_stack(const void* address) {
   const auto place = reinterpret_cast<uintptr_t>(address);
   return place >= this_thread().stack_start && place + sizeof(void*) <= this_thread().stack_end;
 }
-
-/// The program sees errno as its own calls left it.
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 }  // namespace hipsentry

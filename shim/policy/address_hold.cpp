@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "shim/record/call.h"
+#include "tracer/system/keep_errno.h"
 
 namespace hipsentry {
 namespace {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "shim/interpose/thread_state.h"
+#include "tracer/prefetch.h"
 
 namespace hipsentry {
 
@@ -52,8 +53,7 @@ inline CallPaths::PathId CallPaths::indexed(uint64_t key) const {
 
 void CallPaths::prefetch_next() {
   expected_ = follower_[recent_ % kFollowers];
-  for (size_t line = 0; line < 3; ++line)
-    __builtin_prefetch(reinterpret_cast<const char*>(&store_[expected_]) + 64 * line);
+  prefetch_lines<Intent::kRead>(&store_[expected_], 3);
 }
 
 bool CallPaths::is_worth_learning(const Start& start, StackId stack) {

@@ -57,17 +57,11 @@ struct Interpreter {
   int (*offset_of)(const char* frame) = nullptr;
   const void* code_type = nullptr;
 
-  template <class Function>
-  bool find(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(library.symbol(name));
-    return function != nullptr;
-  }
-
   bool find_functions() {
-    return find(this_thread_state, "PyGILState_GetThisThreadState") && find(line_at, "PyCode_Addr2Line") &&
-           find(code_type, "PyCode_Type") &&
-           (find(is_finalizing, "Py_IsFinalizing") || find(is_finalizing, "_Py_IsFinalizing")) &&
-           (layout.owner == 0 || find(offset_of, "PyUnstable_InterpreterFrame_GetLasti"));
+    return library.find(this_thread_state, "PyGILState_GetThisThreadState") &&
+           library.find(line_at, "PyCode_Addr2Line") && library.find(code_type, "PyCode_Type") &&
+           (library.find(is_finalizing, "Py_IsFinalizing") || library.find(is_finalizing, "_Py_IsFinalizing")) &&
+           (layout.owner == 0 || library.find(offset_of, "PyUnstable_InterpreterFrame_GetLasti"));
   }
 
   int offset_in(const char* frame, const char* code) const {

@@ -16,6 +16,7 @@
 #include "shim/record/watchdog.h"
 #include "tracer/report/finding_text.h"
 #include "tracer/report/suppressions.h"
+#include "tracer/system/keep_errno.h"
 #include "tracer/text.h"
 
 namespace hipsentry {
@@ -102,7 +103,6 @@ void Recorder::give_up() {
 }
 
 void Recorder::capture_stack(Origin& origin) {
-  if (origin.stack) return;
   const CallPaths::Start start = StackTable::here();
   {
     const CallLock lock;

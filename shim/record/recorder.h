@@ -43,6 +43,7 @@ class Recorder {
   const Options& options() const { return options_; }
 
   Recorded record(Origin& origin, Event&& event);
+  /// For an origin that has no stack yet.
   [[gnu::noinline]] void capture_stack(Origin& origin);
   KernelId kernel(const std::string& name);
 

@@ -6,6 +6,7 @@
 #include "shim/interpose/fork_shield.h"
 #include "shim/interpose/routing.h"
 #include "shim/record/hashing.h"
+#include "tracer/system/keep_errno.h"
 
 namespace hipsentry {
 namespace {
@@ -42,15 +43,9 @@ std::vector<size_t> place_groups(std::span<void* const> native, size_t groups) {
 
 CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(capture_python_stack(python_)) {
   // One call of the program's must have one stack, whichever way it took through the shim.
-  size_t kept = 0;
-  uint64_t sum = 0;  // The terms do not depend on one another, so they are worked out side by side.
-  for (void* address : native()) {
-    if (is_shim_code(address)) continue;
-    native_[kept] = address;
-    sum += mix(Address::of(address).value, ++kept * 0x9e3779b97f4a7c15);
-  }
-  native_count_ = kept;
-  hash_ = sum;
+  native_count_ = static_cast<size_t>(std::remove_if(native_.data(), native_.data() + native_count_, is_shim_code) -
+                                      native_.data());
+  for (void* address : native()) hash_ = mix(hash_, Address::of(address).value);
   for (const PythonFrame& frame : python()) hash_ = mix(hash_, frame.identity);
 }
 

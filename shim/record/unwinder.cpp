@@ -45,12 +45,10 @@ struct Stepping {
 
   static std::optional<Stepping> of(const LoadedObject& library) {
     Stepping calls{};
-    const auto find = [&]<class Function>(Function& function, const char* name) {
-      return (function = reinterpret_cast<Function>(library.symbol(name))) != nullptr;
-    };
-    const bool found = find(calls.get_context, "_Ux86_64_getcontext") && find(calls.start, "_ULx86_64_init_local") &&
-                       find(calls.step, "_ULx86_64_step") && find(calls.get_register, "_ULx86_64_get_reg") &&
-                       find(calls.locate_register, "_ULx86_64_get_save_loc");
+    const bool found =
+        library.find(calls.get_context, "_Ux86_64_getcontext") && library.find(calls.start, "_ULx86_64_init_local") &&
+        library.find(calls.step, "_ULx86_64_step") && library.find(calls.get_register, "_ULx86_64_get_reg") &&
+        library.find(calls.locate_register, "_ULx86_64_get_save_loc");
     return found ? std::optional(calls) : std::nullopt;
   }
 };

@@ -95,7 +95,9 @@ TEST_CASE("a graph's nodes are looked at again only after something was freed") 
   story.call(GraphCopy{Handle{0x20}, executable, true, true});
   const auto last_look = [&] {
     story.call(GraphLaunch{executable, stream});
-    return story.checker.model().blocks.live_at(block_at(0))->uses.begin()->site.seq;
+    const Uses& uses = story.checker.model().blocks.live_at(block_at(0))->uses;
+    REQUIRE_FALSE(uses.empty());
+    return uses.begin()->site.seq;
   };
   const uint64_t first = last_look();
   CHECK(last_look() == first);

@@ -15,8 +15,8 @@ int print_report(const ReportArguments& arguments, bool replay) {
   if (!arguments.suppress.empty()) options.suppressions = read_suppressions(arguments.suppress);
   Inputs inputs(arguments.paths, {.all_runs = arguments.all_runs});
   const Report report = make_report(inputs, options);
-  Json json = report_json(report);
-  std::string text = report_text(report, {arguments.output.full_stacks});
+  Json json = arguments.output.json ? report_json(report) : Json();
+  std::string text = arguments.output.json ? "" : report_text(report, {arguments.output.full_stacks});
   for (size_t i = 0; arguments.execute && i < report.processes.size(); ++i) {
     const Execution execution =
         execute_trace(report.processes[i], arguments.runtime, arguments.until.value_or(UINT64_MAX));

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "tracer/prefetch.h"
+
 namespace hipsentry {
 
 MappedFile::MappedFile(std::string path, size_t capacity)
@@ -26,7 +28,6 @@ MappedFile::MappedFile(std::string path, size_t capacity)
   *newline = '\n';
   size_ += line.size();
   // The next lines' place can arrive while the program goes on.
-  constexpr size_t kCacheLine = 64;
   constexpr size_t kAhead = 1024;
   for (size_t offset = 0; offset < std::min(line.size(), kAhead); offset += kCacheLine)
     __builtin_prefetch(mapping_ + size_ + kAhead - offset, 1);

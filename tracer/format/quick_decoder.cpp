@@ -33,7 +33,7 @@ class Cursor {
   /// A string with nothing in it that needs unescaping or validating. Its opening quote has been taken.
   std::string_view plain_text() {
     const char* start = at_;
-    while (at_ != end_ && *at_ >= ' ' && *at_ != '"' && *at_ != '\\') ++at_;
+    while (at_ != end_ && is_plain_letter(*at_)) ++at_;
     const std::string_view text(start, static_cast<size_t>(at_ - start));
     require(take("\""));
     return text;

@@ -186,7 +186,7 @@ void BlockTable::append_to_history(Life& life) {
   FreedBlock& kept = archive_[next_archived_++] = std::move(life.record);
   kept.keeper = Keeper::kNobody;
   history_[history_.size() - ((frees_ - life.number) & kNumberMask)] = kept;
-  prefetch((Address::of(&kept) + 2 * sizeof kept).pointer(), 3);
+  prefetch_lines<Intent::kWrite>((Address::of(&kept) + 2 * sizeof kept).pointer(), 3);
 }
 
 void BlockTable::lengthen_archive() {

@@ -6,6 +6,7 @@
 
 #include "tracer/model/block.h"
 #include "tracer/model/span_index.h"
+#include "tracer/prefetch.h"
 
 namespace hipsentry {
 
@@ -50,11 +51,7 @@ class BlockTable {
     __builtin_prefetch(&shortcuts_[shortcut_for(address)], 1);
   }
   [[gnu::always_inline]] void prefetch_block(Address address, size_t lines) const {
-    prefetch(shortcuts_[shortcut_for(address)], lines);
-  }
-
-  [[gnu::always_inline]] static void prefetch(const void* start, size_t lines) {
-    for (size_t line = 0; line < lines; ++line) __builtin_prefetch(static_cast<const char*>(start) + 64 * line, 1);
+    prefetch_lines<Intent::kWrite>(shortcuts_[shortcut_for(address)], lines);
   }
 
   /// The live block with the highest start that is not above `address`, if it ends above `floor`.

@@ -5,6 +5,7 @@
 #include "tracer/model/graphs.h"
 #include "tracer/model/summary.h"
 #include "tracer/model/virtual_memory.h"
+#include "tracer/prefetch.h"
 
 namespace hipsentry {
 
@@ -98,7 +99,7 @@ struct Model {
       for (const Block& block : one.live()) sink(LiveState{layer, block});
       const auto& history = one.history();
       for (size_t i = 0; i < history.size(); ++i) {
-        BlockTable::prefetch(&history[std::min(i + 4, history.size() - 1)].get(), 3);
+        prefetch_lines<Intent::kWrite>(&history[std::min(i + 4, history.size() - 1)].get(), 3);
         sink(FreedState{layer, history[i], one.unowned_parts(history[i])});
       }
     }

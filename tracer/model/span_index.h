@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tracer/model/pool.h"
+#include "tracer/prefetch.h"
 #include "tracer/values.h"
 
 namespace hipsentry {
@@ -34,8 +35,7 @@ class SpanIndex {
     for (size_t left = leaves_.size(); left > 1; left -= left / 2)
       leaf += leaves_[leaf + left / 2 - 1].end <= address ? left / 2 : 0;
     const auto& ends = leaves_[leaf].leaf->ends;
-    const char* bytes = reinterpret_cast<const char*>(leaves_[leaf].leaf);
-    for (size_t offset = 0; offset < sizeof(Leaf); offset += kCacheLine) __builtin_prefetch(bytes + offset);
+    prefetch_lines<Intent::kRead>(leaves_[leaf].leaf, sizeof(Leaf) / kCacheLine);
     size_t slot = 0;
 #pragma GCC unroll 8
     for (size_t step = kSlots / 2; step > 0; step /= 2) slot += step * (ends[slot + step - 1] <= address ? 1 : 0);
@@ -107,7 +107,6 @@ class SpanIndex {
 
  private:
   static constexpr size_t kSlots = 32;
-  static constexpr size_t kCacheLine = 64;
   static constexpr Address kUnused{UINT64_MAX};
 
   struct Leaf {

@@ -1,19 +1,19 @@
 #include "tracer/system/small_files.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <memory>
 
+#include "tracer/system/keep_errno.h"
+
 namespace hipsentry {
 
 std::string read_small_file(const std::string& path) {
-  const int saved_errno = errno;  // This also runs inside the program's calls.
+  const KeepErrno keep_errno;
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbec"), std::fclose);
   std::string text(16 << 10, '\0');
   text.resize(file ? std::fread(text.data(), 1, text.size(), file.get()) : 0);
-  errno = saved_errno;
   return text;
 }
 
