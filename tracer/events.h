@@ -449,27 +449,16 @@ struct Record {
 template <class T, class... Choices>
 constexpr bool kIsAnyOf = (std::is_same_v<T, Choices> || ...);
 
-/// The events that make up nearly all of a training run.
-inline bool is_frequent(const Event& event) {
-  return std::holds_alternative<TensorAlloc>(event) || std::holds_alternative<TensorFree>(event) ||
-         std::holds_alternative<Launch>(event) || std::holds_alternative<Fill>(event);
-}
-
-/// As std::visit, but the frequent events need no jump through a table.
-template <class Visitor>
-[[gnu::always_inline]] inline auto visit_event(const Event& event, Visitor visit) {
-  if (const auto* alloc = std::get_if<TensorAlloc>(&event)) return visit(*alloc);
-  if (const auto* free = std::get_if<TensorFree>(&event)) return visit(*free);
-  if (const auto* launch = std::get_if<Launch>(&event)) return visit(*launch);
-  if (const auto* fill = std::get_if<Fill>(&event)) return visit(*fill);
-  return std::visit(visit, event);
-}
+/// The events that make up nearly all of a training run. They reach the writer and the checker as their own types,
+/// which spares each step a look into the variant.
+template <class E>
+concept Frequent = kIsAnyOf<E, TensorAlloc, TensorFree, Launch, Fill>;
 
 /// Whether a Return follows this event even when the call succeeds.
 template <class E>
 bool awaits_return(const E& event) {
   if constexpr (std::is_same_v<E, Event>)
-    return visit_event(event, [](const auto& body) { return awaits_return(body); });
+    return std::visit([](const auto& body) { return awaits_return(body); }, event);
   if constexpr (std::is_same_v<E, Fill>) return !event.async;
   if constexpr (std::is_same_v<E, Sync>) return !event.polled;
   return kIsAnyOf<E, Enter, Free, Copy, StreamDestroy, DeviceReset, VmmFree, VmmRelease, VmmMap, VmmUnmap, VmmAccess>;

@@ -52,7 +52,8 @@ void after_fork_in_child() {
 /// A thread that is shielded already goes on during a fork, since the fork is waiting for it.
 [[gnu::always_inline]] inline bool try_call_lock() {
   if (call_lock_taken.exchange(true)) return false;
-  if (forking_threads == 0 || this_thread().fork_shields > 1) return true;
+  if (forking_threads == 0 || this_thread().fork_shields > 1) [[likely]]
+    return true;
   call_lock_taken.store(false, std::memory_order_release);
   return false;
 }

@@ -86,9 +86,11 @@ struct Entry<Kind, kHook, kBody> {
   static int enter(Args... args) {
     Route& route = kHook.routes[this_thread().route];
     auto* real = reinterpret_cast<int (*)(Args...)>(kHook.target(route));
-    if (real == nullptr) return Kind::kMissing;
-    if (!Kind::is_wanted()) return real(args...);
-    auto forward = [&] { return real(args...); };
+    if (real == nullptr) [[unlikely]]
+      return Kind::kMissing;
+    if (!Kind::is_wanted()) [[unlikely]]
+      return real(args...);
+    auto forward = [=] { return real(args...); };
     Kind call(kHook, route, Forward(&forward));
     try {
       return kBody(call, args...);

@@ -2,6 +2,7 @@
 // the thread's first instruction to its last.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace hipsentry {
@@ -31,9 +32,9 @@ uint32_t thread_id();
 void find_own_stack();
 
 /// False for a coroutine's stack, or a signal handler's.
-inline bool is_on_own_stack(const void* address) {
+inline bool is_on_own_stack(const void* address, size_t words = 1) {
   const auto place = reinterpret_cast<uintptr_t>(address);
-  return place >= this_thread().stack_start && place + sizeof(void*) <= this_thread().stack_end;
+  return place >= this_thread().stack_start && place + words * sizeof(void*) <= this_thread().stack_end;
 }
 
 }  // namespace hipsentry

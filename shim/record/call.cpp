@@ -33,7 +33,7 @@ Error Runtime::error_named(int status, const char* name) {
   return {status, Name(name != nullptr ? name : "an error"), cause};
 }
 
-[[gnu::hot]] Recorded BasicCall::record(Event&& event) {
+Recorded BasicCall::record(Event&& event) {
   Recorder* recorder = Recorder::attached();
   return recorder != nullptr ? recorder->record(origin_, std::move(event)) : Recorded{};
 }
@@ -68,13 +68,6 @@ int BasicCall::give_up() {
 }
 
 [[gnu::hot]] Call::~Call() { this_thread().call = nullptr; }
-
-[[gnu::hot]] void Call::announce(Event&& event) {
-  awaits_return_ = awaits_return(event);
-  const Recorded recorded = record(std::move(event));
-  seq_ = recorded.seq;
-  refused_ |= recorded.refuse;
-}
 
 [[gnu::hot]] int Call::watched(Forward perform) {
   Recorder* recorder = Recorder::attached();

@@ -71,6 +71,11 @@ class BasicCall {
 
   /// Does nothing in a process that is not being recorded.
   Recorded record(Event&& event);
+  template <Frequent E>
+  Recorded record(E&& event) {
+    Recorder* recorder = Recorder::attached();
+    return recorder != nullptr ? recorder->record(origin_, std::forward<E>(event)) : Recorded{};
+  }
 
   void record_for_device(int32_t device, Event&& event);
 
@@ -127,17 +132,26 @@ class Call : public BasicCall {
   ~Call();
 
   /// Records the event, and forwards the call unless it is refused.
-  int submit(Event&& event) { return submit(std::move(event), forward_); }
+  template <class E>
+  int submit(E&& event) {
+    return submit(std::forward<E>(event), forward_);
+  }
 
   /// The same, with `perform` in place of the real function.
-  template <class Perform>
-  int submit(Event&& event, Perform perform) {
-    announce(std::move(event));
+  template <class E, class Perform>
+  int submit(E&& event, Perform perform) {
+    announce(std::forward<E>(event));
     return complete(perform);
   }
 
   /// For a call that is several events: announce each, then complete it.
-  void announce(Event&& event);
+  template <class E>
+  void announce(E&& event) {
+    awaits_return_ = awaits_return(event);
+    const Recorded recorded = record(std::forward<E>(event));
+    seq_ = recorded.seq;
+    refused_ |= recorded.refuse;
+  }
   int complete() { return complete(forward_); }
   template <class Perform>
   int complete(Perform perform) {

@@ -8,11 +8,7 @@
 
 namespace hipsentry {
 
-inline CallPaths::Path CallPaths::path(PathId id) const {
-  Path head{};
-  std::memcpy(&head, &store_[id], sizeof head);
-  return head;
-}
+inline const CallPaths::Path& CallPaths::path(PathId id) const { return *reinterpret_cast<const Path*>(&store_[id]); }
 
 inline std::span<const uint16_t> CallPaths::shape(PathId id) const {
   return {&store_[id + sizeof(Path) / sizeof(uint16_t)], path(id).length};
@@ -20,11 +16,20 @@ inline std::span<const uint16_t> CallPaths::shape(PathId id) const {
 
 /// Of the words that the thread's stack now has where the path has its links.
 [[gnu::always_inline]] inline std::optional<uint64_t> CallPaths::digest(const Start& start, PathId id) const {
-  if (!is_on_own_stack(start.frame) || !is_on_own_stack(start.frame + path(id).farthest)) return std::nullopt;
-  uint64_t sum = 0;
-  for (const uint16_t distance : shape(id))
-    sum = std::rotl(sum, 7) + Address::of(start.frame[distance]).value * 0x9e3779b97f4a7c15;
-  return sum;
+  if (!is_on_own_stack(start.frame, path(id).farthest + size_t{1})) [[unlikely]]
+    return std::nullopt;
+  const auto with = [&](uint64_t sum, uint16_t distance) {
+    return (sum + Address::of(start.frame[distance]).value) * 0x9e3779b97f4a7c15;
+  };
+  // Two sums, so that one need not wait for the other's product.
+  uint64_t even = 0;
+  uint64_t odd = 0;
+  const std::span<const uint16_t> distances = shape(id);
+  for (const uint16_t* next = distances.data(); next != std::to_address(distances.end()); next += kLinksAtOnce) {
+    even = with(with(even, next[0]), next[2]);
+    odd = with(with(odd, next[1]), next[3]);
+  }
+  return even + std::rotl(odd, 32);
 }
 
 inline CallPaths::PathId CallPaths::indexed(uint64_t key) const {
@@ -43,9 +48,10 @@ inline CallPaths::PathId CallPaths::indexed(uint64_t key) const {
 
 [[gnu::hot]] StackId CallPaths::recognise(const Start& start) {
   PathId id = expected_;
-  if (path(id).key != start.key() || digest(start, id) != path(id).digest)
+  if (path(id).key != start.key() || digest(start, id) != path(id).digest) [[unlikely]]
     id = follower_[recent_ % kFollowers] = search(start);
-  if (id == 0) return kUnknown;
+  if (id == 0) [[unlikely]]
+    return kUnknown;
   recent_ = recent_ << 2 ^ id * 0x9e3779b1 >> 21;
   __builtin_prefetch(&follower_[recent_ % kFollowers]);
   return path(id).stack;
@@ -80,6 +86,7 @@ void CallPaths::learn(const Start& start, std::span<void* const* const> links, S
     if (slot - start.frame > UINT16_MAX) return;
     if (slot >= start.frame) distances.push_back(static_cast<uint16_t>(slot - start.frame));
   }
+  while (distances.size() % kLinksAtOnce != 0) distances.push_back(distances.back());
   const PathId latest = indexed(start.key());
   PathId same_shape = latest;
   size_t shapes = 0;

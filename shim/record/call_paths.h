@@ -40,7 +40,7 @@ class CallPaths {
   using PathId = uint32_t;
 
   /// In the store, it is followed by how many words above the start each of its links lies: its shape.
-  struct Path {
+  struct [[gnu::may_alias]] Path {
     uint64_t key;
     uint64_t digest;  ///< Of the links.
     StackId stack;
@@ -49,7 +49,10 @@ class CallPaths {
     uint16_t farthest;
   };
 
-  Path path(PathId id) const;
+  /// A shape repeats its last link to make its length a multiple of this, which also aligns the next path.
+  static constexpr size_t kLinksAtOnce = 4;
+
+  const Path& path(PathId id) const;
   std::span<const uint16_t> shape(PathId id) const;
   std::optional<uint64_t> digest(const Start& start, PathId id) const;
   PathId indexed(uint64_t key) const;

@@ -1,5 +1,8 @@
 #include "shim/record/kernel_arguments.h"
 
+#include <emmintrin.h>
+
+#include <bit>
 #include <cstring>
 #include <set>
 
@@ -24,31 +27,87 @@ Range known_addresses() {
 /// A matrix kernel's struct has each of a few pointers many times over.
 bool is_repeat(Address word, std::span<const Argument> earlier) {
   constexpr size_t kCompared = 6;
-  bool found = false;
-  for (const Argument& one : earlier.last(std::min(earlier.size(), kCompared))) found |= one.address == word;
-  return found;
+  for (const Argument& one : earlier.last(std::min(earlier.size(), kCompared))) {
+    if (one.address == word) return true;
+  }
+  return false;
+}
+
+/// Tells from their upper halves which of several words may lie in a range.
+class Sieve {
+ public:
+  static constexpr size_t kBytes = 8 * kWordSize;
+
+  // The comparison is signed, so both sides are moved by the sign bit.
+  explicit Sieve(Range range)
+      : floor_(all(upper(range.address) + kSignBit)),
+        width_(all(upper(range.end()) - upper(range.address) + kSignBit)) {}
+
+  /// A bit for each word.
+  unsigned passed(const char* words) const { return ~(outside(words) | outside(words + kBytes / 2) << 4) & 0xff; }
+
+ private:
+  using Lanes [[gnu::vector_size(16)]] = uint32_t;
+  static constexpr uint32_t kSignBit = 1U << 31;
+
+  static uint32_t upper(Address address) { return static_cast<uint32_t>(address.value >> 32); }
+  static Lanes all(uint32_t value) { return Lanes{} + value; }
+
+  unsigned outside(const char* words) const {
+    const auto* halves = reinterpret_cast<const float*>(words);
+    const auto uppers = Lanes(_mm_shuffle_ps(_mm_loadu_ps(halves), _mm_loadu_ps(halves + 4), _MM_SHUFFLE(3, 1, 3, 1)));
+    return static_cast<unsigned>(_mm_movemask_ps(__m128(_mm_cmpgt_epi32(__m128i(uppers - floor_), __m128i(width_)))));
+  }
+
+  Lanes floor_;
+  Lanes width_;
+};
+
+Address word_at(const char* at) {
+  Address word;
+  std::memcpy(&word.value, at, kWordSize);
+  return word;
+}
+
+void add(std::vector<Argument>& arguments, uint32_t index, Address word, std::optional<Passing> in) {
+  Argument& argument = arguments.emplace_back();
+  argument.index = index;
+  argument.address = word;
+  argument.in = in;
+}
+
+/// A large struct, nearly all of whose words are no pointers.
+[[gnu::hot, gnu::flatten, gnu::noinline]] void scan_large(uint32_t index, const char* at, const char* end, Range known,
+                                                          std::vector<Argument>& arguments) {
+  const size_t first = arguments.size();
+  const Sieve sieve(known);
+  for (; at < end; at += Sieve::kBytes) {
+    const auto left = static_cast<size_t>(end - at);
+    for (unsigned words = left >= Sieve::kBytes ? sieve.passed(at) : (1U << left / kWordSize) - 1; words != 0;
+         words &= words - 1) {
+      const Address word = word_at(at + static_cast<unsigned>(std::countr_zero(words)) * kWordSize);
+      if (word - known.address < known.size && !is_repeat(word, std::span(arguments).subspan(first)))
+        add(arguments, index, word, Passing::kWord);
+    }
+  }
 }
 
 void scan(const Parameter& parameter, uint32_t index, const char* bytes, Range known,
           std::vector<Argument>& arguments) {
-  const size_t first = arguments.size();
+  const char* at = bytes + round_up(parameter.offset, kWordSize) - parameter.offset;
+  const char* end = bytes + parameter.size;
   const bool declared = parameter.pointer;
+  if (!declared && parameter.size > kLargestPacked) return scan_large(index, at, end, known, arguments);
   const Range wanted = declared ? Range{{1}, UINT64_MAX} : known;
-  const char* last = bytes + parameter.size - kWordSize;
-  for (const char* at = bytes + round_up(parameter.offset, kWordSize) - parameter.offset; at <= last; at += kWordSize) {
-    Address word;
-    std::memcpy(&word.value, at, kWordSize);
-    if (word - wanted.address >= wanted.size) [[likely]]
-      continue;
-    if (parameter.size > kLargestPacked && is_repeat(word, std::span(arguments).subspan(first))) continue;
-    Argument& argument = arguments.emplace_back();
-    argument.index = index;
-    argument.address = word;
-    if (!declared) argument.in = Passing::kWord;
+  size_t found = 0;
+  for (; at + kWordSize <= end; at += kWordSize) {
+    const Address word = word_at(at);
+    if (word - wanted.address >= wanted.size) continue;
+    add(arguments, index, word, declared ? std::nullopt : std::optional(Passing::kPacked));
+    ++found;
   }
-  if (!declared && parameter.size <= kLargestPacked && (arguments.size() - first) * kWordSize == parameter.size) {
-    for (size_t i = first; i < arguments.size(); ++i) arguments[i].in = Passing::kPacked;
-  }
+  if (declared || found * kWordSize == parameter.size) return;
+  for (Argument& argument : std::span(arguments).last(found)) argument.in = Passing::kWord;
 }
 
 /// `extra` is {1, buffer, 2, &size, end}.

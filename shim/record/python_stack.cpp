@@ -48,6 +48,26 @@ T member(const char* object, size_t offset) {
   return value;
 }
 
+/// Visits the innermost frames, each with what it runs: null for one of the interpreter's own, and not always a code
+/// object. The visitor says whether a frame counts.
+template <class Visitor>
+void walk(const PythonLayout& layout, const char* frame, Visitor visit) {
+  constexpr int kOwnedByInterpreter = 3;
+  constexpr uintptr_t kTagBits = 3;
+  for (size_t left = kMostPythonFrames; frame != nullptr; frame = member(frame, layout.previous)) {
+    const bool hidden = layout.owner != 0 && frame[layout.owner] >= kOwnedByInterpreter;
+    const uintptr_t code = hidden ? 0 : member<uintptr_t>(frame, layout.code) & ~kTagBits;
+    if (visit(frame, reinterpret_cast<const char*>(code)) && --left == 0) break;
+  }
+}
+
+/// From 3.12 on, the frames differ only in where they have their owner.
+constexpr const PythonLayout& kLateLayout = kPythonLayouts.back();
+static_assert(std::all_of(kPythonLayouts.begin(), kPythonLayouts.end(), [](const PythonLayout& one) {
+  return one.serial == 0 || (one.owner != 0 && one.previous == kLateLayout.previous && one.code == kLateLayout.code &&
+                             one.instruction == kLateLayout.instruction);
+}));
+
 struct Interpreter {
   PythonLayout layout;
   LoadedObject library;
@@ -112,24 +132,40 @@ struct Interpreter {
 
   bool is_code(const char* object) const { return member<const void*>(object, layout.type) == code_type; }
 
-  /// Visits the calling thread's innermost frames. The code is null for one of the interpreter's own. The visitor
-  /// says whether a frame counts.
-  template <class Visitor>
-  void walk(size_t most, Visitor visit) const {
-    constexpr int kOwnedByInterpreter = 3;
-    constexpr uintptr_t kTagBits = 3;
+  const char* innermost_frame() const {
+    const char* state = this_thread_state();
     // At shutdown, the main thread frees the other threads' frames.
-    const char* state = is_finalizing() == 0 ? this_thread_state() : nullptr;
-    const char* frame = state != nullptr ? member(state, layout.top) : nullptr;
-    if (layout.has_cframe && frame != nullptr) frame = member(frame, layout.top_in_cframe);
-    for (; frame != nullptr && most > 0; frame = member(frame, layout.previous)) {
-      if (layout.owner != 0 && frame[layout.owner] >= kOwnedByInterpreter) {
-        visit(frame, nullptr);
-        continue;
-      }
-      const auto* code = reinterpret_cast<const char*>(member<uintptr_t>(frame, layout.code) & ~kTagBits);
-      if (code != nullptr && visit(frame, code)) --most;
-    }
+    if (state == nullptr || is_finalizing() != 0) return nullptr;
+    const char* frame = member(state, layout.top);
+    return layout.has_cframe && frame != nullptr ? member(frame, layout.top_in_cframe) : frame;
+  }
+
+  [[gnu::noinline]] uint64_t hash_by_identity(const char* innermost) const {
+    uint64_t hash = 0;
+    walk(layout, innermost, [&](const char* frame, const char* code) {
+      if (code == nullptr || !is_code(code)) return false;
+      hash = std::rotl(hash, 7) + identity_of(code, offset_in(frame, code));
+      return true;
+    });
+    return hash;
+  }
+
+  /// Only a frame that the interpreter owns runs anything but a code object. Asking would cost another cache line.
+  [[gnu::hot, gnu::noinline]] uint64_t hash_by_serial(const char* innermost) const {
+    PythonLayout late = kLateLayout;  // What the compiler knows of it makes the loop half as long.
+    late.owner = std::max<uint16_t>(layout.owner, 1);
+    const size_t serial_place = layout.serial;
+    uint64_t hash = 0;
+    bool numbered = true;
+    walk(late, innermost, [&](const char* frame, const char* code) {
+      if (code == nullptr) return false;
+      const uint64_t serial = member<uint32_t>(code, serial_place);
+      if (serial == 0) [[unlikely]]
+        numbered = false;
+      hash = (hash + member<uint64_t>(frame, late.instruction)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
+      return true;
+    });
+    return numbered ? hash : hash_by_identity(innermost);
   }
 };
 
@@ -170,7 +206,7 @@ size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames) {
   if (python == nullptr) return 0;
   const PythonLayout& layout = python->layout;
   size_t count = 0;
-  python->walk(frames.size(), [&](const char* frame, const char* code) {
+  walk(layout, python->innermost_frame(), [&](const char* frame, const char* code) {
     if (code == nullptr && count > 0) frames[count - 1].ends_group = true;
     if (code == nullptr || !python->is_code(code)) return false;
     const int offset = python->offset_in(frame, code);
@@ -183,19 +219,9 @@ size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames) {
 
 [[gnu::hot]] uint64_t hash_python_stack() {
   const Interpreter* python = interpreter.load(std::memory_order_acquire);
-  if (python == nullptr) return 0;
-  const PythonLayout& layout = python->layout;
-  uint64_t hash = 0;
-  python->walk(kMostPythonFrames, [&](const char* frame, const char* code) {
-    // Only a frame that the interpreter owns runs anything but a code object. Asking would cost another cache line.
-    if (code == nullptr) return false;
-    const uint64_t serial = layout.serial != 0 ? member<uint32_t>(code, layout.serial) : 0;
-    if (serial == 0 && !python->is_code(code)) return false;
-    hash = std::rotl(hash, 7) + (serial != 0 ? mix(serial, member<uint64_t>(frame, layout.instruction))
-                                             : python->identity_of(code, python->offset_in(frame, code)));
-    return true;
-  });
-  return hash;
+  const char* frame = python != nullptr ? python->innermost_frame() : nullptr;
+  if (frame == nullptr) return 0;
+  return python->layout.serial != 0 ? python->hash_by_serial(frame) : python->hash_by_identity(frame);
 }
 
 std::optional<Source> describe(const PythonFrame& frame) {

@@ -16,7 +16,6 @@
 #include "shim/record/watchdog.h"
 #include "tracer/report/finding_text.h"
 #include "tracer/report/suppressions.h"
-#include "tracer/system/keep_errno.h"
 #include "tracer/text.h"
 
 namespace hipsentry {
@@ -103,12 +102,8 @@ void Recorder::give_up() {
 }
 
 void Recorder::capture_stack(Origin& origin) {
-  const CallPaths::Start start = StackTable::here();
-  {
-    const CallLock lock;
-    origin.stack = stacks_.recognise(start);
-  }
-  if (origin.stack == CallPaths::kUnknown) origin.stack = stacks_.unwind_from(start);
+  std::optional<CallLock> lock;
+  begin_event(origin, lock);
 }
 
 void Recorder::publish_bounds() {
@@ -118,36 +113,27 @@ void Recorder::publish_bounds() {
   if (bounds.end() > highest_.load(std::memory_order_relaxed)) highest_ = bounds.end();
 }
 
-// The order of the steps gives each prefetch something to hide behind.
-[[gnu::hot, gnu::noinline]] Recorded Recorder::record(Origin& origin, Event&& event) {
-  const KeepErrno keep_errno;
-  checker_.prefetch_shortcuts(event);
-  const CallPaths::Start start = origin.stack ? CallPaths::Start{} : StackTable::here();
-  std::optional<CallLock> lock(std::in_place);
-  StackId stack = origin.stack ? *origin.stack : stacks_.recognise(start);
-  if (stack == CallPaths::kUnknown) [[unlikely]] {
-    lock.reset();
-    stack = stacks_.unwind_from(start);
-    lock.emplace();
-  }
-  origin.stack = stack;
-  const Site& last = checker_.model().summary.last;
-  const Site site{last.seq + 1, std::max(clock_.now(), last.time), origin.api, stack};
-  checker_.prefetch_blocks(event);
-  if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
-  if (auto* node = std::get_if<GraphNode>(&event)) [[unlikely]]
-    checker_.sift(node->work.args);
-  writer_->write(site, origin.caller, event);
-  const bool silent = checker_.check(site, origin.caller, event).empty();
-  stacks_.prefetch_next();
-  if (!is_frequent(event)) publish_bounds();  // None of the frequent ones adds memory.
-  if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
-    return {site.seq};
+Recorded Recorder::record(Origin& origin, Event&& event) { return record_any(origin, event); }
 
-  return {site.seq, respond(lock, event)};
+[[gnu::hot, gnu::flatten]] Site Recorder::begin_event(Origin& origin, std::optional<CallLock>& lock) {
+  if (origin.stack) [[unlikely]] {
+    lock.emplace();
+  } else {
+    const CallPaths::Start start = StackTable::here();
+    lock.emplace();
+    origin.stack = stacks_.recognise(start);
+    if (*origin.stack == CallPaths::kUnknown) [[unlikely]] {
+      origin.stack.reset();
+      lock.reset();
+      origin.stack = stacks_.unwind_from(start);
+      lock.emplace();
+    }
+  }
+  const Site& last = checker_.model().summary.last;
+  return {last.seq + 1, std::max(clock_.now(), last.time), origin.api, *origin.stack};
 }
 
-bool Recorder::respond(std::optional<CallLock>& lock, const Event& event) {
+bool Recorder::respond(std::optional<CallLock>& lock, bool is_fault) {
   writer_->write_findings();
   standings_.resize(checker_.findings().all().size(), suppressions_.empty() ? Standing::kShown : Standing::kPending);
   std::vector<size_t> fresh;
@@ -166,7 +152,7 @@ bool Recorder::respond(std::optional<CallLock>& lock, const Event& event) {
   for (const size_t index : fresh) {
     const bool shown_error = announce(index);
     // After a fault, what happens next is the runtime's business.
-    if (shown_error && options_.on_error == OnError::kAbort && !std::holds_alternative<Fault>(event)) std::abort();
+    if (shown_error && options_.on_error == OnError::kAbort && !is_fault) std::abort();
     error |= shown_error;
   }
   return error && options_.on_error != OnError::kReport;

@@ -11,6 +11,7 @@
 #include "tracer/checks/checker.h"
 #include "tracer/format/trace_writer.h"
 #include "tracer/options.h"
+#include "tracer/system/keep_errno.h"
 
 namespace hipsentry {
 
@@ -43,6 +44,10 @@ class Recorder {
   const Options& options() const { return options_; }
 
   Recorded record(Origin& origin, Event&& event);
+  template <Frequent E>
+  [[gnu::hot, gnu::noinline, gnu::flatten]] Recorded record(Origin& origin, E&& event) {
+    return record_any(origin, event);
+  }
   /// For an origin that has no stack yet.
   [[gnu::noinline]] void capture_stack(Origin& origin);
   KernelId kernel(const std::string& name);
@@ -68,10 +73,14 @@ class Recorder {
   Recorder();
   [[gnu::cold, gnu::noinline]] static Recorder* start();
   void open_trace();
-  [[gnu::noinline]] void publish_bounds();
+  template <class E>
+  Recorded record_any(Origin& origin, E& event);
+  /// Takes the lock, and gives the origin its stack.
+  [[gnu::noinline]] Site begin_event(Origin& origin, std::optional<CallLock>& lock);
+  void publish_bounds();
   static void after_fork(bool sound);
   /// Stores what the event has raised, gives up the lock and tells the user. True if the call is to be refused.
-  [[gnu::noinline]] bool respond(std::optional<CallLock>& lock, const Event& event);
+  [[gnu::noinline]] bool respond(std::optional<CallLock>& lock, bool is_fault);
   /// Prints a new finding, unless it is suppressed. True if that was an error.
   bool announce(size_t index);
 
@@ -92,5 +101,29 @@ class Recorder {
   std::vector<Standing> standings_;
   pid_t pid_ = 0;
 };
+
+// The order of the steps gives each prefetch something to hide behind.
+template <class E>
+Recorded Recorder::record_any(Origin& origin, E& event) {
+  const KeepErrno keep_errno;
+  checker_.prefetch_shortcuts(event);
+  std::optional<CallLock> lock;
+  const Site site = begin_event(origin, lock);
+  checker_.prefetch_blocks(event);
+  if constexpr (std::is_same_v<E, Launch>) checker_.sift(event.args);
+  bool is_fault = false;
+  if constexpr (!Frequent<E>) {
+    if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
+    if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
+    is_fault = std::holds_alternative<Fault>(event);
+  }
+  writer_->write(site, origin.caller, event);
+  const bool silent = checker_.check(site, origin.caller, event).empty();
+  stacks_.prefetch_next();
+  if (!Frequent<E>) publish_bounds();  // None of the frequent ones adds memory.
+  if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
+    return {site.seq};
+  return {site.seq, respond(lock, is_fault)};
+}
 
 }  // namespace hipsentry

@@ -50,7 +50,9 @@ CapturedStack::CapturedStack() : native_count_(unwind(native_)), python_count_(c
 }
 
 StackId StackTable::recognise(const CallPaths::Start& start) {
-  return loads_ == library_loads.load(std::memory_order_relaxed) ? paths_.recognise(start) : CallPaths::kUnknown;
+  if (loads_ != library_loads.load(std::memory_order_relaxed)) [[unlikely]]
+    return CallPaths::kUnknown;
+  return paths_.recognise(start);
 }
 
 StackId StackTable::unwind_from(const CallPaths::Start& start) {

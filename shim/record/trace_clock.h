@@ -15,8 +15,9 @@ class TraceClock {
  public:
   int64_t now() {
     const uint64_t ticks = __rdtsc() - anchor_ticks_;
-    return ticks < trusted_ticks_ ? anchor_time_ + static_cast<int64_t>(ticks * rate_ >> kRateShift)
-                                  : read_system_clock();
+    if (ticks >= trusted_ticks_) [[unlikely]]
+      return read_system_clock();
+    return anchor_time_ + static_cast<int64_t>(ticks * rate_ >> kRateShift);
   }
 
  private:

@@ -9,29 +9,41 @@ namespace {
 
 using SteadyClock = std::chrono::steady_clock;
 
-struct BlockedCall {
+/// The watchdog notes the time, which spares every call a reading of the clock.
+constexpr SteadyClock::time_point kUnseen{};
+constexpr SteadyClock::time_point kReported = SteadyClock::time_point::max();
+
+/// Guarded by the CallLock, except that a call leaves without it.
+struct Seat {
+  std::atomic<bool> taken = false;
   Origin origin;
-  SteadyClock::time_point since;  ///< When the watchdog first saw it, which spares every call a reading of the clock.
+  SteadyClock::time_point since = kUnseen;
+  Seat* next = nullptr;
 };
 
-/// Guarded by the CallLock. There is at most one for each thread.
-std::vector<BlockedCall>& blocked_calls() { return immortal<std::vector<BlockedCall>>(); }
+/// There are as many as there have ever been calls at once.
+Seat first_seat;
+
+[[gnu::cold, gnu::noinline]] Seat& find_free_seat() {
+  Seat* seat = &first_seat;
+  for (; seat->taken.load(std::memory_order_acquire); seat = seat->next) {
+    if (seat->next == nullptr) seat->next = new Seat;
+  }
+  return *seat;
+}
 
 void report_hangs(Recorder& recorder) {
-  std::vector<BlockedCall> overdue;
+  std::vector<std::pair<Origin, Hang>> overdue;
   const auto now = SteadyClock::now();
   {
     const CallLock lock;
-    for (BlockedCall& call : blocked_calls()) {
-      if (call.since == SteadyClock::time_point{}) call.since = now;
+    for (Seat* seat = &first_seat; seat != nullptr; seat = seat->next) {
+      if (seat->since == kUnseen) seat->since = now;
+      if (!seat->taken || seat->since == kReported || now - seat->since < recorder.options().hang_timeout) continue;
+      overdue.emplace_back(seat->origin, Hang{(now - std::exchange(seat->since, kReported)).count()});
     }
-    std::erase_if(blocked_calls(), [&](const BlockedCall& call) {
-      if (now - call.since < recorder.options().hang_timeout) return false;
-      overdue.push_back(call);
-      return true;
-    });
   }
-  for (BlockedCall& call : overdue) recorder.record(call.origin, Hang{(now - call.since).count()});
+  for (auto& [origin, hang] : overdue) recorder.record(origin, hang);
 }
 
 template <class Task>
@@ -53,7 +65,8 @@ void start_watchdog(Recorder& recorder) {
   if (options.hang_timeout.count() > 0) {
     {
       const CallLock lock;
-      blocked_calls().clear();  // A forked child has none of its parent's threads.
+      // A forked child has none of its parent's threads.
+      for (Seat* seat = &first_seat; seat != nullptr; seat = seat->next) seat->taken = false;
     }
     repeat(std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1)), false,
            [&recorder] { report_hangs(recorder); });
@@ -61,20 +74,13 @@ void start_watchdog(Recorder& recorder) {
   if (options.sync_interval.count() > 0) repeat(options.sync_interval, true, [&recorder] { recorder.sync_to_disk(); });
 }
 
-[[gnu::hot]] WatchedCall::WatchedCall(const Origin& origin) : tid_(origin.caller.tid) {
+[[gnu::hot]] WatchedCall::WatchedCall(const Origin& origin) {
   const CallLock lock;
-  blocked_calls().push_back({origin});
-}
-
-[[gnu::hot]] WatchedCall::~WatchedCall() {
-  const CallLock lock;
-  std::vector<BlockedCall>& calls = blocked_calls();
-  for (BlockedCall& call : calls) {
-    if (call.origin.caller.tid != tid_) continue;
-    call = calls.back();
-    calls.pop_back();
-    break;
-  }
+  Seat& seat = first_seat.taken.load(std::memory_order_acquire) ? find_free_seat() : first_seat;
+  seat.origin = origin;
+  seat.since = kUnseen;
+  seat.taken.store(true, std::memory_order_relaxed);
+  seat_taken_ = &seat.taken;
 }
 
 }  // namespace hipsentry

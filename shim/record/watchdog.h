@@ -16,10 +16,10 @@ class WatchedCall {
   explicit WatchedCall(const Origin& origin);
   WatchedCall(const WatchedCall&) = delete;
   WatchedCall& operator=(const WatchedCall&) = delete;
-  ~WatchedCall();
+  ~WatchedCall() { seat_taken_->store(false, std::memory_order_release); }
 
  private:
-  uint32_t tid_;
+  std::atomic<bool>* seat_taken_;
 };
 
 }  // namespace hipsentry

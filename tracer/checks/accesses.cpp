@@ -57,7 +57,7 @@ class WorkCheck {
   }
 
   void check_pointer() {
-    if (Block* block = model_.blocks.live_at(address_)) {
+    if (Block* block = model_.blocks.live_at(address_)) [[likely]] {
       if (block->device != stream_.device && block->in_device_memory() && !is_guess()) check_device(*block);
       use(*block);
       check_tensor(*block);
@@ -114,10 +114,14 @@ class WorkCheck {
   /// torch.compile also makes a graph's results into tensors again without telling the allocator.
   void check_tensor(const Block& segment) {
     if (node_ != nullptr) return;
-    if (Block* tensor = model_.tensors.live_at(address_)) return note_use(*tensor, is_guess());
-    FreedBlock* freed = model_.tensors.freed_at(address_);
-    if (freed == nullptr) return;
-    report_freed(*freed, is_guess() || segment.graph_pool || ends_named_tensor());
+    if (Block* tensor = model_.tensors.live_at(address_)) [[likely]]
+      return note_use(*tensor, is_guess());
+    check_freed_tensor(segment);
+  }
+
+  [[gnu::noinline]] void check_freed_tensor(const Block& segment) {
+    if (FreedBlock* freed = model_.tensors.freed_at(address_))
+      report_freed(*freed, is_guess() || segment.graph_pool || ends_named_tensor());
   }
 
   [[gnu::cold, gnu::noinline]] bool ends_named_tensor() const {
@@ -144,7 +148,7 @@ class WorkCheck {
   }
 
   /// The block is in another device's memory.
-  [[gnu::noinline]] void check_device(const Block& block) {
+  [[gnu::cold, gnu::noinline]] void check_device(const Block& block) {
     for (const PeerAccess& peer : model_.summary.peers) {
       const bool covers = peer.owner ? *peer.owner == block.device : block.kind == MemoryKind::kPool;
       if (peer.accessor == stream_.device && covers) return;
@@ -166,11 +170,9 @@ class WorkCheck {
   /// Keeps the latest use on each stream. A guess does not replace a use that is certain and may still be running.
   void note_use(Block& block, bool suspect) const {
     if (stream_.capture != 0) return;
-    Use* use = block.uses.begin();
-    while (use != block.uses.end() && use->stream != stream_.id) ++use;
-    if (use == block.uses.end()) {
-      if (block.uses.size() >= 4) forget_finished(block.uses);
-      use = &block.uses.add();
+    Use* use = block.uses.find(stream_.id);
+    if (use == nullptr) {
+      use = block.uses.empty() ? &block.uses.add() : &add_another(block.uses);
     } else if (suspect && !use->suspect && use->site.seq > stream_.done) {
       return;
     }
@@ -180,9 +182,11 @@ class WorkCheck {
     use->suspect = suspect;
   }
 
-  [[gnu::cold, gnu::noinline]] void forget_finished(Uses& uses) const {
+  [[gnu::cold, gnu::noinline]] Use& add_another(Uses& uses) const {
     const auto is_done = [&](const Use& use) { return model_.streams.is_done({use.stream, use.site.seq}); };
-    uses.resize(static_cast<size_t>(std::remove_if(uses.begin(), uses.end(), is_done) - uses.begin()));
+    if (uses.size() >= 4)
+      uses.resize(static_cast<size_t>(std::remove_if(uses.begin(), uses.end(), is_done) - uses.begin()));
+    return uses.add();
   }
 
   [[gnu::cold, gnu::noinline]] Finding* raise(Kind kind, bool about_tensor = false) const {

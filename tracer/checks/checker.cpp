@@ -88,29 +88,12 @@ static void apply(const Context& context, const Exit& exit) {
   if (!exit.abrupt) report_leaks(context);
 }
 
-namespace {
-
-/// Counts each call of the GPU's API once, and nothing that comes from another layer.
-template <class E>
-constexpr bool kIsApiCall = !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc,
-                                      DriverFree, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
-
-}  // namespace
-
-[[gnu::hot]] const std::vector<FindingLog::Raised>& Checker::check(const Site& site, const Caller& caller,
-                                                                   const Event& event) {
-  findings_.begin_event();
-  model_.summary.last = site;
-  OpenCall call{.site = site, .caller = caller};
-  const Context context{model_, dictionary_, findings_, site, caller, call};
-  visit_event(event, [&]<class E>(const E& body) {
-    if (kIsApiCall<E>) ++model_.summary.api_calls;
-    apply(context, body);
-    if (awaits_return(body)) model_.open_calls[caller.tid] = std::move(call);
-  });
-  if (!findings_.raised().empty()) label_findings(site, caller);
+const std::vector<FindingLog::Raised>& Checker::check(const Site& site, const Caller& caller, const Event& event) {
+  std::visit([&](const auto& body) { check(site, caller, body); }, event);
   return findings_.raised();
 }
+
+void Checker::keep_call() { model_.open_calls[call_.caller.tid] = std::move(call_); }
 
 void Checker::label_findings(const Site& site, const Caller& caller) {
   model_.summary.flagged_call = site.seq;
@@ -123,10 +106,17 @@ void Checker::label_findings(const Site& site, const Caller& caller) {
 }
 
 [[gnu::hot, gnu::flatten]] void Checker::sift(std::vector<Argument>& arguments) {
+  for (const Argument& argument : arguments) {
+    if (is_stray(argument)) [[unlikely]]
+      return drop_strays(arguments);
+  }
+}
+
+void Checker::drop_strays(std::vector<Argument>& arguments) {
   size_t kept = 0;
   std::optional<uint32_t> impure;
   for (const Argument& argument : arguments) {
-    if (argument.in && !model_.knows(argument.address)) {
+    if (is_stray(argument)) {
       if (argument.in == Passing::kWord) continue;
       impure = argument.index;
       for (size_t i = kept; i > 0 && arguments[i - 1].index == argument.index; --i)

@@ -1,9 +1,7 @@
 // The one checker. Live calls, saved traces and imported logs all pass through it, so they give the same findings.
 #pragma once
 
-#include "tracer/checks/finding_log.h"
-#include "tracer/dictionary.h"
-#include "tracer/model/model.h"
+#include "tracer/checks/checks.h"
 
 namespace hipsentry {
 
@@ -15,6 +13,18 @@ class Checker {
 
   /// Checks the event and applies it to the model. The result is valid until the next call.
   const std::vector<FindingLog::Raised>& check(const Site& site, const Caller& caller, const Event& event);
+  template <HasFields E>
+  const std::vector<FindingLog::Raised>& check(const Site& site, const Caller& caller, const E& event) {
+    findings_.begin_event();
+    model_.summary.last = site;
+    if (kIsApiCall<E>) ++model_.summary.api_calls;
+    if (!Frequent<E> || awaits_return(event)) call_ = {.site = site, .caller = caller};
+    apply(Context{model_, dictionary_, findings_, site, caller, call_}, event);
+    if (awaits_return(event)) keep_call();
+    if (!findings_.raised().empty()) [[unlikely]]
+      label_findings(site, caller);
+    return findings_.raised();
+  }
   const std::vector<FindingLog::Raised>& check(const Record& record) {
     return check(record.site, record.caller, record.event);
   }
@@ -25,12 +35,14 @@ class Checker {
 
   /// These start to bring what the event's check will read into the CPU's caches. The second reads what the first
   /// fetches, so do other work between them. The first is thread-safe.
-  [[gnu::always_inline]] void prefetch_shortcuts(const Event& event) const {
+  template <class E>
+  [[gnu::always_inline]] void prefetch_shortcuts(const E& event) const {
     each_look_up(
         event, [](const BlockTable& table, Address address, size_t /*lines*/)
                    __attribute__((always_inline)) { table.prefetch_shortcut(address); });
   }
-  [[gnu::always_inline]] void prefetch_blocks(const Event& event) const {
+  template <class E>
+  [[gnu::always_inline]] void prefetch_blocks(const E& event) const {
     each_look_up(
         event, [](const BlockTable& table, Address address, size_t lines)
                    __attribute__((always_inline)) { table.prefetch_block(address, lines); });
@@ -47,26 +59,34 @@ class Checker {
  private:
   /// The visitor is also told how many cache lines of the block matter. It must be inlined: the compiler takes a
   /// function that only prefetches for one that does nothing.
-  template <class Visitor>
-  [[gnu::always_inline]] void each_look_up(const Event& event, Visitor visit) const {
-    if (const auto* alloc = std::get_if<TensorAlloc>(&event)) {
-      visit(model_.blocks, alloc->address, 1);
-      visit(model_.tensors, alloc->address, 3);
-    } else if (const auto* free = std::get_if<TensorFree>(&event)) {
-      visit(model_.tensors, free->address, 3);
-    } else if (const auto* launch = std::get_if<Launch>(&event)) {
-      for (const Argument& argument : launch->args) {
+  template <class E, class Visitor>
+  [[gnu::always_inline]] void each_look_up(const E& event, [[maybe_unused]] Visitor visit) const {
+    if constexpr (std::is_same_v<E, TensorAlloc>) visit(model_.blocks, event.address, 1);
+    if constexpr (kIsAnyOf<E, TensorAlloc, TensorFree>) visit(model_.tensors, event.address, 3);
+    if constexpr (std::is_same_v<E, Launch>) {
+      for (const Argument& argument : event.args) {
         visit(model_.blocks, argument.address, 2);
         visit(model_.tensors, argument.address, 2);
       }
     }
   }
 
+  /// Counts each call of the GPU's API once, and nothing that comes from another layer.
+  template <class E>
+  static constexpr bool kIsApiCall =
+      !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc, DriverFree, Fault,
+                RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
+
+  bool is_stray(const Argument& argument) { return argument.in && !model_.knows(argument.address); }
+  [[gnu::noinline]] void drop_strays(std::vector<Argument>& arguments);
+  void keep_call();
   [[gnu::cold]] void label_findings(const Site& site, const Caller& caller);
 
   const Dictionary& dictionary_;
   Model model_;
   FindingLog findings_;
+  OpenCall
+      call_;  ///< Of the event in hand. A frequent one that awaits no return has no use for it, and leaves it stale.
 };
 
 }  // namespace hipsentry

@@ -4,6 +4,7 @@
 
 #include <emmintrin.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -11,12 +12,34 @@ namespace hipsentry {
 
 constexpr size_t kDigitRoom = 32;
 
+/// One digit in each byte, the first in the lowest. The number is halved again and again, in ever narrower lanes.
+inline uint32_t four_digits(uint32_t value) {
+  const uint32_t hundreds = value * 10'486 >> 20;
+  const uint32_t twos = hundreds | (value - hundreds * 100) << 16;
+  const uint32_t tens = twos * 103 >> 10 & 0x000f000f;
+  return tens | (twos - tens * 10) << 8;
+}
+
+inline uint64_t eight_digits(uint32_t value) {
+  const uint64_t fours = value / 10'000 | uint64_t{value % 10'000} << 32;
+  const uint64_t hundreds = fours * 10'486 >> 20 & 0x7f0000007f;
+  const uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
+  const uint64_t tens = twos * 103 >> 10 & 0x000f000f000f000f;
+  return tens | (twos - tens * 10) << 8;
+}
+
+template <class Digits>
+char* put_digits(char* at, Digits digits, unsigned skipped = 0) {
+  const Digits text = (digits | static_cast<Digits>(0x3030303030303030)) >> (8 * skipped);
+  std::memcpy(at, &text, sizeof text);
+  return at + sizeof text - skipped;
+}
+
+/// The value is not zero.
 char* put_long_decimal(char* at, uint64_t value);
-char* put_four_digits_at_most(char* at, uint32_t value);
 
 inline char* put_decimal(char* at, uint64_t value) {
-  if (value >= 10'000) return put_long_decimal(at, value);
-  if (value >= 10) return put_four_digits_at_most(at, static_cast<uint32_t>(value));
+  if (value >= 10) return put_long_decimal(at, value);
   *at = static_cast<char>('0' + value);
   return at + 1;
 }
@@ -30,5 +53,41 @@ inline char* put_hexadecimal(char* at, uint64_t value) {
   std::memcpy(at, &digits, sizeof digits);
   return at + 16 - zeros;
 }
+
+/// Writes a number that mostly differs from the last in only its lowest 0, 4 or 8 digits, and so keeps the others'
+/// text.
+template <unsigned kChanging>
+class SteadyDecimal {
+ public:
+  char* put(char* at, uint64_t value) {
+    const uint64_t rest = value - base_;
+    if (rest >= reach_) [[unlikely]]
+      return put_anew(at, value);
+    std::memcpy(at, text_.data(), text_.size());
+    if constexpr (kChanging == 4) return put_digits(at + length_, four_digits(static_cast<uint32_t>(rest)));
+    if constexpr (kChanging == 8) return put_digits(at + length_, eight_digits(static_cast<uint32_t>(rest)));
+    return at + length_;
+  }
+
+ private:
+  static constexpr uint32_t kUnit = kChanging == 8 ? 100'000'000 : kChanging == 4 ? 10'000 : 1;
+
+  static constexpr uint64_t kTooLong = 10'000'000'000'000'000;
+
+  [[gnu::noinline]] char* put_anew(char* at, uint64_t value) {
+    char* end = put_decimal(at, value);
+    if (value < kUnit || value >= kTooLong) return end;
+    base_ = value - value % kUnit;
+    reach_ = kUnit;
+    length_ = static_cast<uint32_t>(end - at) - kChanging;
+    std::memcpy(text_.data(), at, text_.size());
+    return end;
+  }
+
+  uint64_t base_ = 0;
+  uint32_t reach_ = 0;
+  uint32_t length_ = 0;
+  std::array<char, 16> text_{};
+};
 
 }  // namespace hipsentry

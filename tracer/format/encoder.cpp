@@ -8,20 +8,25 @@
 
 namespace hipsentry {
 
-template <class E>
-[[gnu::flatten]] void Encoder::event_line(const Site& site, const Caller& caller, const E& event) {
-  Pen pen(*this, E::kTag);
-  Site::fields(site, pen);
-  pen(Key{",\"tid\":"}, caller.tid);
+void Encoder::line(const Site& site, const Caller& caller, const Event& event) {
+  std::visit([&](const auto& body) { line(site, caller, body); }, event);
+}
+
+[[gnu::hot, gnu::flatten]] char* Encoder::put_origin(char* at, const Site& site, const Caller& caller) {
+  Pen pen(*this, at);
+  pen(Key{",\"seq\":"}, seq_, site.seq);
+  if (site.time >= 0) [[likely]] {
+    pen(Key{",\"time\":"}, time_, static_cast<uint64_t>(site.time));
+  } else {
+    pen(Key{",\"time\":"}, site.time);
+  }
+  pen(Key{",\"api\":"}, site.api);
+  pen(Key{",\"stack\":"}, site.stack);
+  pen(Key{",\"tid\":"}, tid_, caller.tid);
   if (caller.device != 0) pen(Key{",\"device\":"}, caller.device);
   if (caller.runtime != 0) [[unlikely]]
     pen(Key{",\"runtime\":"}, caller.runtime);
-  E::fields(event, pen);
-  pen.end_line();
-}
-
-[[gnu::hot, gnu::flatten]] void Encoder::line(const Site& site, const Caller& caller, const Event& event) {
-  visit_event(event, [&](const auto& body) { event_line(site, caller, body); });
+  return pen.at();
 }
 
 char* Encoder::grow(size_t offset, size_t bytes) {

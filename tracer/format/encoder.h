@@ -1,6 +1,8 @@
 // Turns events, definitions and state into lines of JSON. Empty, absent and false members are left out.
 #pragma once
 
+#include <utility>
+
 #include "tracer/events.h"
 #include "tracer/format/digits.h"
 
@@ -19,6 +21,14 @@ class Encoder {
     pen.end_line();
   }
 
+  template <HasFields E>
+  [[gnu::flatten]] void line(const Site& site, const Caller& caller, const E& event) {
+    Pen pen(*this, E::kTag);
+    pen.put_origin(site, caller);
+    E::fields(event, pen);
+    pen.end_line();
+  }
+
   void line(const Site& site, const Caller& caller, const Event& event);
   void line(const Record& record) { line(record.site, record.caller, record.event); }
 
@@ -26,21 +36,14 @@ class Encoder {
 
   void overwrite_end(std::string_view text) { std::memcpy(&buffer_[size_ - text.size()], text.data(), text.size()); }
 
-  void clear() {
-    size_ = 0;
-    stacks.clear();
-    kernels.clear();
-  }
-
-  /// The ids that the text names, which need defining before it.
-  std::vector<StackId> stacks;
-  std::vector<KernelId> kernels;
+  void clear() { size_ = 0; }
 
  private:
   /// Writes one line. It is an object of its own so that its position can stay in a register.
   class Pen {
    public:
-    Pen(Encoder& encoder, std::string_view tag) : encoder_(encoder), at_(encoder.buffer_.data() + encoder.size_) {
+    Pen(Encoder& encoder, char* at) : encoder_(encoder), at_(at) {}
+    Pen(Encoder& encoder, std::string_view tag) : Pen(encoder, encoder.buffer_.data() + encoder.size_) {
       make_room();
       raw("{\"event\":\"");
       raw(tag);
@@ -51,8 +54,18 @@ class Encoder {
     void operator()(Key key, const T& value) {
       if (is_blank(value)) return;
       raw(key.quoted);
+      if (std::exchange(opening_, false)) *(at_ - key.quoted.size()) = '{';
       put(value);
     }
+
+    template <unsigned kChanging>
+    void operator()(Key key, SteadyDecimal<kChanging>& decimal, uint64_t value) {
+      raw(key.quoted);
+      at_ = decimal.put(at_, value);
+    }
+
+    void put_origin(const Site& site, const Caller& caller) { at_ = encoder_.put_origin(at_, site, caller); }
+    char* at() const { return at_; }
 
     void end_line() {
       raw("}\n");
@@ -76,7 +89,8 @@ class Encoder {
     size_t offset() const { return static_cast<size_t>(at_ - encoder_.buffer_.data()); }
 
     void make_room() {
-      if (at_ >= encoder_.limit_) at_ = encoder_.grow(offset(), 0);
+      if (at_ >= encoder_.limit_) [[unlikely]]
+        at_ = encoder_.grow(offset(), 0);
     }
 
     void raw(std::string_view text) {
@@ -105,8 +119,6 @@ class Encoder {
         const PaddedName& name = kNames[static_cast<size_t>(value)];
         put_short(name.letters.data(), name.size);
       } else if constexpr (std::is_enum_v<T>) {
-        if constexpr (std::is_same_v<T, StackId>) note(encoder_.stacks, value);
-        if constexpr (std::is_same_v<T, KernelId>) note(encoder_.kernels, value);
         at_ = put_decimal(at_, static_cast<uint64_t>(value));
       } else if constexpr (std::is_same_v<T, Name>) {
         if (value.is_plain() && value.text().size() <= Name::kReadable) [[likely]]
@@ -115,18 +127,22 @@ class Encoder {
       } else if constexpr (std::is_same_v<T, std::string>) {
         at_ = encoder_.put_text(offset(), value);
       } else if constexpr (HasFields<T>) {
-        put_enclosed('{', "}", [&] { T::fields(value, *this); });
+        opening_ = true;
+        T::fields(value, *this);
+        if (std::exchange(opening_, false)) raw("{");
+        raw("}");
       } else if constexpr (requires { value.has_value(); }) {
         put(*value);
       } else {
-        put_enclosed('[', "]", [&] {
-          for (const auto& element : value) {
-            make_room();
-            raw(",");
-            put(element);
-          }
+        char before = '[';
+#pragma GCC unroll 1
+        for (const auto& element : value) {
+          *at_++ = std::exchange(before, ',');
+          put(element);
           make_room();
-        });
+        }
+        if (value.empty()) raw("[");
+        raw("]");
       }
     }
 
@@ -138,18 +154,9 @@ class Encoder {
       raw("\"");
     }
 
-    /// Every member starts with a comma. The first one's becomes the opening bracket.
-    template <class Members>
-    void put_enclosed(char open, std::string_view close, Members members) {
-      const size_t start = offset();
-      members();
-      if (offset() == start) ++at_;
-      encoder_.buffer_[start] = open;
-      raw(close);
-    }
-
     Encoder& encoder_;
     char* at_;
+    bool opening_ = false;  ///< The next member is an object's first, so its comma becomes the brace.
   };
 
   struct PaddedName {
@@ -167,19 +174,8 @@ class Encoder {
     return padded;
   }
 
-  template <class Id>
-  static void note(std::vector<Id>& ids, Id id) {
-    if (ids.size() == ids.capacity()) return add_slowly(ids, id);
-    ids.push_back(id);
-  }
-
-  template <class Id>
-  [[gnu::cold, gnu::noinline]] static void add_slowly(std::vector<Id>& ids, Id id) {
-    ids.push_back(id);
-  }
-
-  template <class E>
-  void event_line(const Site& site, const Caller& caller, const E& event);
+  /// The members that every event has.
+  [[gnu::noinline]] char* put_origin(char* at, const Site& site, const Caller& caller);
 
   /// Makes room for `bytes` at the offset, and the slack after them. Returns where the offset now is.
   [[gnu::cold, gnu::noinline]] char* grow(size_t offset, size_t bytes);
@@ -191,6 +187,9 @@ class Encoder {
   std::vector<char> buffer_ = std::vector<char>(2 * kSlack);
   char* limit_ = &buffer_[buffer_.size() - kSlack];
   size_t size_ = 0;
+  SteadyDecimal<4> seq_;
+  SteadyDecimal<8> time_;
+  SteadyDecimal<0> tid_;
 };
 
 }  // namespace hipsentry

@@ -12,25 +12,39 @@ MappedFile::MappedFile(std::string path, size_t capacity)
       mapping_(space_->mapping()),
       capacity_(capacity) {}
 
-[[gnu::hot]] void MappedFile::append(std::string_view line) {
-  if (mapping_ == nullptr) [[unlikely]] {
+void MappedFile::append(std::string_view line) {
+  if (mapping_ == nullptr) {
     space_->write(size_, line);
     size_ += line.size();
     return;
   }
   if (size_ + line.size() > claimed_) grow(size_ + line.size());
+  append_at_once(line);
+}
+
+[[gnu::hot]] bool MappedFile::append_at_once(std::string_view line) {
+  if (size_ + line.size() > claimed_) [[unlikely]]
+    return false;
   char* start = mapping_ + size_;
-  volatile char* newline = start + line.size() - 1;
+  size_ += line.size();
+  const size_t length = line.size() - 1;
+  volatile char* newline = start + length;
   *newline = ' ';  // A kill tends to land on a page fault, so take that before the line is half there.
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  std::memcpy(start, line.data(), line.size() - 1);
+  if (length >= kCacheLine) [[likely]] {
+    const auto copy_piece = [&](size_t offset) {
+      constexpr size_t kAhead = 1024;  // The next lines' place can arrive while the program goes on.
+      std::memcpy(start + offset, line.data() + offset, kCacheLine);
+      __builtin_prefetch(start + offset + kAhead, 1);
+    };
+    for (size_t offset = 0; offset < length - kCacheLine; offset += kCacheLine) copy_piece(offset);
+    copy_piece(length - kCacheLine);
+  } else {
+    std::memcpy(start, line.data(), length);
+  }
   std::atomic_signal_fence(std::memory_order_seq_cst);
   *newline = '\n';
-  size_ += line.size();
-  // The next lines' place can arrive while the program goes on.
-  constexpr size_t kAhead = 1024;
-  for (size_t offset = 0; offset < std::min(line.size(), kAhead); offset += kCacheLine)
-    __builtin_prefetch(mapping_ + size_ + kAhead - offset, 1);
+  return true;
 }
 
 void MappedFile::overwrite(size_t offset, std::string_view text) {

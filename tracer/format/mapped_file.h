@@ -20,6 +20,8 @@ class MappedFile {
 
   /// Appends one whole line, which must fit. Its newline is written last, so a torn line has none.
   void append(std::string_view line);
+  /// The same, if that needs no system call.
+  [[gnu::noinline]] bool append_at_once(std::string_view line);
   void overwrite(size_t offset, std::string_view text);
 
   /// Cuts off the blanks. Appending may go on.

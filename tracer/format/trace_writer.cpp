@@ -65,27 +65,27 @@ void TraceWriter::guarded(std::unique_ptr<Journal>& journal, Action action) {
   }
 }
 
-[[gnu::hot]] void TraceWriter::write(const Site& site, const Caller& caller, const Event& event) {
+void TraceWriter::write(const Site& site, const Caller& caller, const Event& event) {
   guarded(segment_, [&] {
-    encoder_.clear();
-    encoder_.line(site, caller, event);
-    if (!segment_->write(encoder_)) [[unlikely]] {
+    segment_->draft(site, caller, event);
+    size_t length = segment_->flush();
+    if (length == 0) {
       rotate();
-      write_line(site, caller, event);
+      length = write_line(site, caller, event);
     }
-    event_bytes_ += encoder_.text().size();
+    event_bytes_ += length;
   });
 }
 
-/// Goes on in a new segment if this one is full.
+/// Goes on in a new segment if this one is full. Returns the line's length.
 template <class... Parts>
-void TraceWriter::write_line(const Parts&... parts) {
-  encoder_.clear();
-  encoder_.line(parts...);
-  if (segment_->write(encoder_)) return;
-  open_segment(false);
-  if (!segment_->write(encoder_))
-    throw std::system_error(EFBIG, std::generic_category(), "a line is too long for --max-trace");
+size_t TraceWriter::write_line(const Parts&... parts) {
+  for (bool fresh = false;; fresh = true) {
+    segment_->draft(parts...);
+    if (const size_t length = segment_->flush()) return length;
+    if (fresh) throw std::system_error(EFBIG, std::generic_category(), "a line is too long for --max-trace");
+    open_segment(false);
+  }
 }
 
 void TraceWriter::rotate() {
@@ -96,10 +96,7 @@ void TraceWriter::rotate() {
   event_bytes_ = 0;
   checkpoint_bytes_ = 0;
   if (checker_.model().summary.last.seq == 0) return;
-  auto save = [&](const auto& line) {
-    write_line(line);
-    checkpoint_bytes_ += encoder_.text().size();
-  };
+  auto save = [&](const auto& line) { checkpoint_bytes_ += write_line(line); };
   checker_.model().save(save);
   for (const Finding& finding : checker_.findings().all()) save(finding);
 }
@@ -135,11 +132,10 @@ void TraceWriter::write_findings() {
       if (raised.fresh) {
         // The count is last on the line. It is written at full width once, and then in place with blanks after it.
         const uint64_t count = std::exchange(finding.count, UINT64_MAX);
-        encoder_.clear();
-        encoder_.line(finding);
+        Encoder& draft = findings_->draft(finding);
         finding.count = count;
-        encoder_.overwrite_end(fmt::format("{:<{}}}}\n", count, kCountWidth));
-        if (!findings_->write(encoder_))
+        draft.overwrite_end(fmt::format("{:<{}}}}\n", count, kCountWidth));
+        if (findings_->flush() == 0)
           throw std::system_error(EFBIG, std::generic_category(), "the findings exceed --max-trace");
         count_offsets_.resize(raised.index + 1);
         count_offsets_[raised.index] = findings_->file().size() - kCountWidth - 2;

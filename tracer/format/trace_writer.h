@@ -26,6 +26,15 @@ class TraceWriter {
 
   /// Call before the checker sees the record: a new segment's checkpoint must show the state before it.
   void write(const Site& site, const Caller& caller, const Event& event);
+  template <Frequent E>
+  void write(const Site& site, const Caller& caller, const E& event) {
+    if (!segment_) [[unlikely]]
+      return;
+    const size_t length = segment_->write_at_once(site, caller, event);
+    event_bytes_ += length;
+    if (length == 0) [[unlikely]]
+      write_slowly(site, caller, event);
+  }
   void write(const Record& record) { write(record.site, record.caller, record.event); }
 
   /// Stores what the checker has just raised.
@@ -42,9 +51,13 @@ class TraceWriter {
   template <class Action>
   void guarded(std::unique_ptr<Journal>& journal, Action action);
   void open_segment(bool checkpoint);
-  [[gnu::noinline]] void rotate();
+  void rotate();
   template <class... Parts>
-  [[gnu::noinline]] void write_line(const Parts&... parts);
+  size_t write_line(const Parts&... parts);
+  template <class E>
+  [[gnu::cold, gnu::noinline]] void write_slowly(const Site& site, const Caller& caller, const E& event) {
+    write(site, caller, Event(event));
+  }
   void complain_once(const std::string& problem);
 
   std::string stem_;
@@ -57,14 +70,13 @@ class TraceWriter {
   std::function<void(Chore)> delegate_;
   bool complained_ = false;
 
-  Encoder encoder_;
   std::unique_ptr<Journal> segment_;
+  size_t event_bytes_ = 0;             ///< Since the last checkpoint.
   std::shared_ptr<FileSpace> closed_;  ///< The segment before, until a chore takes it along to be unmapped.
   std::deque<std::string> segment_paths_;
   uint64_t next_segment_ = 0;
   uint64_t synced_segments_ = 0;
   size_t checkpoint_bytes_ = 0;
-  size_t event_bytes_ = 0;  ///< Since the last checkpoint.
 
   std::unique_ptr<Journal> findings_;
   std::vector<size_t> count_offsets_;  ///< Where each finding's count stands in the findings file.

@@ -37,6 +37,13 @@ class Uses {
   const Use* begin() const { return many_ ? many_->data() : &only_; }
   const Use* end() const { return begin() + size(); }
 
+  /// The stream's use, or null if it has none.
+  Use* find(StreamId stream) {
+    if (many_) [[unlikely]]
+      return find_among_many(stream);
+    return only_.site.seq != 0 && only_.stream == stream ? &only_ : nullptr;
+  }
+
   /// The place of a further use, for the caller to fill in.
   Use& add() {
     if (many_ || !empty()) resize(size() + 1);
@@ -49,6 +56,11 @@ class Uses {
   }
 
  private:
+  [[gnu::noinline]] Use* find_among_many(StreamId stream) {
+    Use* found = std::find_if(begin(), end(), [&](const Use& use) { return use.stream == stream; });
+    return found != end() ? found : nullptr;
+  }
+
   Use only_;
   std::unique_ptr<std::vector<Use>> many_;
 };

@@ -11,7 +11,8 @@ namespace hipsentry {
   } else {
     life = &index_new(range);
   }
-  life->live = life->whole = true;
+  life->live = true;
+  life->whole = range.end() - range.address == range.size;
   return life->record.block = std::move(block);
 }
 

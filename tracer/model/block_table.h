@@ -88,7 +88,7 @@ class BlockTable {
     uint32_t spans = 0;        ///< How many the index has for it.
     uint32_t number : 24 = 0;  ///< Of its free. It wraps around.
     bool live : 1 = false;
-    bool whole : 1 = false;  ///< It has one span, which is all of its range.
+    bool whole : 1 = false;  ///< It has one span, which is all of its range, and that does not wrap around.
     FreedBlock record;
   };
   using Index = SpanIndex<Life*>;
@@ -97,9 +97,13 @@ class BlockTable {
   static size_t shortcut_for(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits); }
 
   [[gnu::always_inline]] Life* owner_of(Address address) {
-    if (address - bounds_.address >= bounds_.size) return nullptr;
+    if (address - bounds_.address >= bounds_.size) [[unlikely]]
+      return nullptr;
     Life* life = shortcuts_[shortcut_for(address)];
-    return life->whole && life->record.block.range.contains(address) ? life : search(address);
+    const Range& range = life->record.block.range;
+    if (life->whole && address - range.address < range.size) [[likely]]
+      return life;
+    return search(address);
   }
 
   Life& life_of(const Block& block) const;
