@@ -85,7 +85,7 @@ void Recorder::open_trace() {
   header.start -= clock_.now() / 1000;
   header.history = history_for(options_.max_trace);
   header.suppressions = suppressions_;
-  writer_ = std::make_unique<TraceWriter>(
+  writer_.emplace(
       options_.output, std::move(header), options_.max_trace, dictionary_, checker_,
       [this](const std::string& problem) { complaint_ = problem; },
       [this](Chore chore) { chores_.post(std::move(chore)); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
+#include <optional>
 
 #include "shim/interpose/fork_shield.h"
 #include "shim/record/helper_threads.h"
@@ -89,7 +89,7 @@ class Recorder {
   std::atomic<Address> lowest_ = Address{UINT64_MAX};
   std::atomic<Address> highest_ = Address{};
   TraceClock clock_;
-  std::unique_ptr<TraceWriter> writer_;
+  std::optional<TraceWriter> writer_;
   std::string complaint_;
   Chores chores_;
   Options options_;

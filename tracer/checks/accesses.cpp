@@ -113,33 +113,31 @@ class WorkCheck {
   /// A graph replays over tensors that its allocator has freed but keeps for it, so those are not checked.
   /// torch.compile also makes a graph's results into tensors again without telling the allocator.
   void check_tensor(const Block& segment) {
-    if (node_ != nullptr) return;
-    if (Block* tensor = model_.tensors.live_at(address_)) [[likely]]
-      return note_use(*tensor, is_guess());
-    check_freed_tensor(segment);
+    if (node_ != nullptr || segment.graph_pool || is_guess()) return;
+    if (const FreedBlock* freed = model_.tensors.freed_at(address_)) [[unlikely]]
+      report_freed_tensor(*freed);
   }
 
-  [[gnu::noinline]] void check_freed_tensor(const Block& segment) {
-    if (FreedBlock* freed = model_.tensors.freed_at(address_))
-      report_freed(*freed, is_guess() || segment.graph_pool || ends_named_tensor());
-  }
-
-  [[gnu::cold, gnu::noinline]] bool ends_named_tensor() const {
+  [[gnu::cold, gnu::noinline]] void report_freed_tensor(const FreedBlock& freed) const {
+    // This may be the end of a live neighbour that the kernel is also given.
     const Block* neighbour = model_.tensors.live_at(address_ - 1);
-    return neighbour != nullptr && has_argument_in(neighbour->range);
+    if (neighbour != nullptr && has_argument_in(neighbour->range)) return;
+    if (Finding* finding = raise(Kind::kUseAfterFree, true)) describe_freed(*finding, freed);
   }
 
   void check_mappings(const Operand& operand, const Reservation& reservation) {
     const Address end = operand.range().end();
+    const Block* first = nullptr;
     for (Address next = address_; next < end;) {
       Block* mapping = model_.mappings.live_at(next);
+      if (first == nullptr) first = mapping;
       if (mapping == nullptr) return report_hole(reservation, next);
       // The runtime may carry out a fill or a copy on any device that has the access.
       if (!allows(*mapping, ~uint64_t{0})) return report_no_access(*mapping);
       use(*mapping);
       next = operand.strided ? std::max(mapping->range.end(), end - 1) : mapping->range.end();
     }
-    check_tensor(*model_.mappings.live_at(address_));
+    if (first != nullptr) check_tensor(*first);
   }
 
   bool allows(const Block& mapping, uint64_t devices) const {
@@ -212,8 +210,7 @@ class WorkCheck {
   void report_freed(FreedBlock& freed, bool only_evidence) {
     note_use(freed.block, only_evidence);
     if (only_evidence) return;
-    if (Finding* finding = raise(Kind::kUseAfterFree, freed.block.kind == MemoryKind::kTensor))
-      describe_freed(*finding, freed);
+    if (Finding* finding = raise(Kind::kUseAfterFree)) describe_freed(*finding, freed);
   }
 
   [[gnu::cold, gnu::noinline]] void describe_freed(Finding& finding, const FreedBlock& freed) const {

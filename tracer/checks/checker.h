@@ -61,12 +61,11 @@ class Checker {
   /// function that only prefetches for one that does nothing.
   template <class E, class Visitor>
   [[gnu::always_inline]] void each_look_up(const E& event, [[maybe_unused]] Visitor visit) const {
-    if constexpr (std::is_same_v<E, TensorAlloc>) visit(model_.blocks, event.address, 1);
     if constexpr (kIsAnyOf<E, TensorAlloc, TensorFree>) visit(model_.tensors, event.address, 3);
     if constexpr (std::is_same_v<E, Launch>) {
       for (const Argument& argument : event.args) {
         visit(model_.blocks, argument.address, 2);
-        visit(model_.tensors, argument.address, 2);
+        if (argument.in != Passing::kWord) visit(model_.tensors, argument.address, 1);
       }
     }
   }

@@ -84,6 +84,10 @@ void free_live_block(const Context& context, const Free& free, const Block& bloc
   retire(context, block);
 }
 
+[[gnu::noinline]] bool is_in_segment(Model& model, Address address) {
+  return model.blocks.live_at(address) != nullptr || model.mappings.live_at(address) != nullptr;
+}
+
 [[gnu::noinline]] void mark_graph_pool(Model& model, Range tensor) {
   for (BlockTable* segments : {&model.blocks, &model.mappings})
     segments->each_live_in(tensor, [](Block& segment) { segment.graph_pool = true; });
@@ -190,15 +194,13 @@ void apply(const Context& context, const RedzoneWritten& written) {
   }
 }
 
-[[gnu::hot]] void apply(const Context& context, const TensorAlloc& alloc) {
+[[gnu::hot, gnu::flatten]] void apply(const Context& context, const TensorAlloc& alloc) {
   Model& model = context.model;
   const Range range{alloc.address, alloc.size};
   ++model.summary.tensors;
-  // A tensor is forgotten along with its segment, so one outside any known segment would never be.
-  if (!is_usable(range) ||
-      (model.blocks.live_at(alloc.address) == nullptr && model.mappings.live_at(alloc.address) == nullptr)) {
-    return;
-  }
+  // A tensor is forgotten along with its segment, so one outside any known segment would never be. Where another has
+  // been, there is a segment.
+  if (!is_usable(range) || !(model.tensors.knows(alloc.address) || is_in_segment(model, alloc.address))) return;
   if (!model.graphs.captures.empty()) mark_graph_pool(model, range);
   model.tensors.add(new_block(context, range, MemoryKind::kTensor));
 }

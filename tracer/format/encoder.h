@@ -139,7 +139,7 @@ class Encoder {
         for (const auto& element : value) {
           *at_++ = std::exchange(before, ',');
           put(element);
-          make_room();
+          if constexpr (!std::is_same_v<T, Dimensions>) make_room();
         }
         if (value.empty()) raw("[");
         raw("]");

@@ -42,7 +42,7 @@ TraceWriter::TraceWriter(const std::string& folder, Header header, uint64_t max_
   make_folders(folder);
   try {
     // This file goes first, so that it has its first pages even if the disk fills up later.
-    findings_ = std::make_unique<Journal>(stem_ + ".findings.jsonl", file_capacity_, header_, dictionary_);
+    findings_.emplace(stem_ + ".findings.jsonl", file_capacity_, header_, dictionary_);
     rotate();
   } catch (const std::system_error& problem) {
     segment_.reset();
@@ -55,7 +55,7 @@ void TraceWriter::complain_once(const std::string& problem) {
 }
 
 template <class Action>
-void TraceWriter::guarded(std::unique_ptr<Journal>& journal, Action action) {
+void TraceWriter::guarded(std::optional<Journal>& journal, Action action) {
   if (!journal) return;
   try {
     action();
@@ -112,7 +112,7 @@ void TraceWriter::open_segment(bool checkpoint) {
   header.segment = next_segment_;
   header.checkpoint = checkpoint;
   segment_paths_.push_back(fmt::format("{}.{:06}.jsonl", stem_, next_segment_++));
-  segment_ = std::make_unique<Journal>(segment_paths_.back(), file_capacity_, header, dictionary_);
+  segment_.emplace(segment_paths_.back(), file_capacity_, header, dictionary_);
   if (!delegate_) return;
   // Deleting a large segment takes milliseconds. The one that the next must displace goes when this one is all but
   // full.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "tracer/checks/checker.h"
 #include "tracer/format/journal.h"
@@ -49,7 +50,7 @@ class TraceWriter {
 
  private:
   template <class Action>
-  void guarded(std::unique_ptr<Journal>& journal, Action action);
+  void guarded(std::optional<Journal>& journal, Action action);
   void open_segment(bool checkpoint);
   void rotate();
   template <class... Parts>
@@ -70,7 +71,7 @@ class TraceWriter {
   std::function<void(Chore)> delegate_;
   bool complained_ = false;
 
-  std::unique_ptr<Journal> segment_;
+  std::optional<Journal> segment_;
   size_t event_bytes_ = 0;             ///< Since the last checkpoint.
   std::shared_ptr<FileSpace> closed_;  ///< The segment before, until a chore takes it along to be unmapped.
   std::deque<std::string> segment_paths_;
@@ -78,7 +79,7 @@ class TraceWriter {
   uint64_t synced_segments_ = 0;
   size_t checkpoint_bytes_ = 0;
 
-  std::unique_ptr<Journal> findings_;
+  std::optional<Journal> findings_;
   std::vector<size_t> count_offsets_;  ///< Where each finding's count stands in the findings file.
 };
 

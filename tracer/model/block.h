@@ -75,7 +75,7 @@ struct Block {
   bool backed = false;      ///< The driver allocation behind it was seen, so its release will be seen too.
   bool dropped = false;     ///< That allocation was released while the block was live.
   bool graph_pool = false;  ///< A tensor was cut from it during a capture.
-  Uses uses;
+  Uses uses;                ///< A tensor has none: its segment has them.
   Site alloc;
   StreamId stream{};  ///< On which a stream-ordered block was allocated.
 

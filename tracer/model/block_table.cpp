@@ -2,7 +2,7 @@
 
 namespace hipsentry {
 
-[[gnu::hot]] Block& BlockTable::add(Block&& block) {
+Block& BlockTable::add(Block&& block) {
   const Range range = block.range;
   Life*& life = shortcuts_[shortcut_for(range.address)];
   const Range before = life->record.block.range;
@@ -16,7 +16,7 @@ namespace hipsentry {
   return life->record.block = std::move(block);
 }
 
-[[gnu::hot]] BlockTable::Life& BlockTable::index_new(Range range) {
+[[gnu::hot, gnu::flatten]] BlockTable::Life& BlockTable::index_new(Range range) {
   if (range.address < bounds_.address || range.end() > bounds_.end()) widen_bounds(range);
   Index::Place place = index_.seek(range.address);
   while (reaches(place, range)) {
@@ -188,6 +188,7 @@ void BlockTable::append_to_history(Life& life) {
   kept.keeper = Keeper::kNobody;
   history_[history_.size() - ((frees_ - life.number) & kNumberMask)] = kept;
   prefetch_lines<Intent::kWrite>((Address::of(&kept) + 2 * sizeof kept).pointer(), 3);
+  demote_lines((Address::of(&kept) - std::min<size_t>(next_archived_ - 1, 4) * sizeof kept).pointer(), 3);
 }
 
 void BlockTable::lengthen_archive() {

@@ -114,8 +114,8 @@ class BlockTable {
   [[gnu::cold, gnu::noinline]] void widen_bounds(Range range);
   [[gnu::noinline]] void erase(Life& life);
   void append_to_history(Life& life);
-  void archive(Life& life);
-  [[gnu::noinline]] void lengthen_archive();
+  [[gnu::noinline]] void archive(Life& life);
+  [[gnu::cold, gnu::noinline]] void lengthen_archive();
   bool is_archived(const FreedBlock& freed) const;
   [[gnu::noinline]] Life& index_new(Range range);
 
