@@ -3,11 +3,11 @@
 add_library(tracer STATIC
   checks/accesses.cpp checks/checker.cpp checks/failures.cpp checks/faults.cpp checks/finding_log.cpp
   checks/lifetimes.cpp checks/mappings.cpp checks/ordering.cpp checks/out_of_memory.cpp checks/phrases.cpp
-  model/block_table.cpp model/graphs.cpp model/model.cpp model/streams.cpp
-  report/places.cpp report/suppressions.cpp
+  model/block_table.cpp model/graphs.cpp model/model.cpp model/streams.cpp model/tensor_table.cpp
+  report/places.cpp
 
   format/digits.cpp format/encoder.cpp format/file_space.cpp format/journal.cpp format/mapped_file.cpp
-  format/trace_writer.cpp report/finding_text.cpp
+  format/trace_writer.cpp report/finding_text.cpp report/suppressions.cpp
   system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp system/small_files.cpp
   code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)
 target_include_directories(tracer PUBLIC ${PROJECT_SOURCE_DIR})

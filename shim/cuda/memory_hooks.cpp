@@ -118,6 +118,7 @@ CUDA_HOOK(cuIpcOpenMemHandle_v2, (void** out, hip::IpcHandle /*handle*/, unsigne
   }
 
 // clang-format off
+HIPSENTRY_FREQUENT(cuMemsetD8Async)
 CUDA_FILLS(8)
 CUDA_FILLS(16)
 CUDA_FILLS(32)

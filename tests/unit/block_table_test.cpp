@@ -1,10 +1,11 @@
-// The block table, against a map of who owns each byte.
+// The block table and the tensor table, against a map of who owns each byte.
 #include "tracer/model/block_table.h"
 
 #include <map>
 #include <random>
 
 #include "tests/support/catch.h"
+#include "tracer/model/tensor_table.h"
 
 namespace hipsentry::test {
 namespace {
@@ -55,44 +56,73 @@ class ByteMap {
   std::map<uint64_t, Range> ranges_;
 };
 
-uint64_t id_of(const Block* block) { return block != nullptr ? block->alloc.seq : 0; }
-uint64_t id_of(const FreedBlock* freed) { return freed != nullptr ? freed->block.alloc.seq : 0; }
+uint64_t id_of(const Block& block) { return block.alloc.seq; }
+uint64_t id_of(const FreedBlock& freed) { return freed.block.alloc.seq; }
 
-void expect_same(BlockTable& table, const ByteMap& map) {
+template <class Found>
+uint64_t id_in(const Found& found) {
+  return found ? id_of(*found) : 0;
+}
+
+template <class Table>
+void expect_same(Table& table, const ByteMap& map) {
   size_t wrong = 0;
-  uint64_t below = 0;
   for (Address at; at.value < map.owners.size(); at = at + 1) {
-    if (map.live_at(at) != 0) below = map.live_at(at);
-    wrong += id_of(table.live_at(at)) != map.live_at(at) || id_of(table.freed_at(at)) != map.freed_at(at) ? 1 : 0;
-    wrong += at.value % 64 == 0 && id_of(table.live_below(at)) != below ? 1 : 0;
+    wrong += id_in(table.live_at(at)) != map.live_at(at) || id_in(table.freed_at(at)) != map.freed_at(at) ? 1 : 0;
+    wrong += table.knows(at) != (map.owners[at.value] != 0) ? 1 : 0;
   }
   CHECK(wrong == 0);
   CHECK(table.live().size() == map.live.size());
 
   std::deque<uint64_t> history;
   size_t unowned = 0;
-  for (const FreedBlock& freed : table.history()) {
-    history.push_back(id_of(&freed));
-    for (const Range& part : table.unowned_parts(freed)) unowned += part.size;
-  }
+  table.each_freed([&](const FreedBlock& freed, const std::vector<Range>& parts) {
+    history.push_back(id_of(freed));
+    for (const Range& part : parts) unowned += part.size;
+  });
   CHECK(history == map.history);
+  CHECK(table.history().size() == history.size());
   CHECK(unowned == static_cast<size_t>(std::count_if(map.owners.begin(), map.owners.end(),
                                                      [&](uint64_t id) { return id != 0 && !map.live.contains(id); })));
 }
 
+void expect_same_below(BlockTable& table, const ByteMap& map) {
+  size_t wrong = 0;
+  uint64_t below = 0;
+  for (Address at; at.value < map.owners.size(); at = at + 1) {
+    if (map.live_at(at) != 0) below = map.live_at(at);
+    wrong += at.value % 64 == 0 && id_in(table.live_below(at)) != below ? 1 : 0;
+  }
+  CHECK(wrong == 0);
+}
+
+/// In turn: scattered ranges, ranges that fit where others were, rising addresses and falling ones.
+class Ranges {
+ public:
+  static constexpr size_t kSpace = 4096 + 512;
+
+  explicit Ranges(size_t seed) : random_(static_cast<unsigned>(seed)) {}
+
+  Range next(uint64_t id) {
+    constexpr size_t kStarts = 4096;
+    const uint64_t phase = id / 1500 % 4;
+    if (phase == 1) return {{8 + random_() % 200 * 8}, id % 5 == 0 ? 8 + random_() % 4 * 8 : 8};
+    if (phase >= 2 && id % 3 != 0) return {{1 + (phase == 2 ? sweep_ += 2 : sweep_ -= 2) % kStarts}, 2};
+    return {{1 + random_() % kStarts}, 1 + random_() % (id % 97 == 0 ? 500 : 6)};
+  }
+
+ private:
+  std::mt19937 random_;
+  uint64_t sweep_ = 0;
+};
+
 TEST_CASE("the block table knows who owns each byte") {
-  constexpr size_t kBytes = 4096;
   for (const size_t history : {1U, 7U, 300U}) {
-    std::mt19937 random(static_cast<unsigned>(history));
+    Ranges ranges(history);
     BlockTable table(history);
-    ByteMap map(kBytes + 512, history);
-    uint64_t sweep = 0;
+    ByteMap map(Ranges::kSpace, history);
     for (uint64_t id = 1; id <= 24'000; ++id) {
-      // In turn: scattered blocks, blocks that fit where others were, rising addresses and falling ones.
-      const uint64_t phase = id / 1500 % 4;
-      Range range{{random() % kBytes}, 1 + random() % (id % 97 == 0 ? 500 : 6)};
-      if (phase == 1) range = {{random() % 200 * 8}, 8};
-      if (phase >= 2 && id % 3 != 0) range = {{(phase == 2 ? sweep += 2 : sweep -= 2) % kBytes}, 2};
+      const Range range = ranges.next(id);
       const Block* block = table.live_at(range.address);
       if (id % 13 == 0) {
         table.reuse(range);
@@ -101,15 +131,83 @@ TEST_CASE("the block table knows who owns each byte") {
         table.add({.range = range, .alloc = {id}});
         map.add(range, id);
       } else if (id % 7 == 0) {
-        map.forget(id_of(block));
+        map.forget(id_of(*block));
         table.take(*block);
       } else {
-        map.retire(id_of(block));
+        map.retire(id_of(*block));
         table.retire(*block, {id}, {}, Keeper::kNobody);
       }
-      if (id % 750 == 0) expect_same(table, map);
+      if (id % 750 != 0) continue;
+      expect_same(table, map);
+      expect_same_below(table, map);
     }
   }
+}
+
+TEST_CASE("the block table tells large blocks from those that take their place") {
+  constexpr uint64_t kMiB = 1 << 20;
+  constexpr Address kStart{64 * kMiB};
+  BlockTable table(8);
+  const Block& large = table.add({.range = {kStart, 6 * kMiB}, .alloc = {1}});
+  table.add({.range = {kStart + 16384 * kMiB, 6 * kMiB}, .alloc = {2}});
+  for (int round = 0; round < 2; ++round) {
+    CHECK(id_in(table.live_at(kStart + 3 * kMiB)) == 1);
+    CHECK(id_in(table.live_at(kStart + 16387 * kMiB)) == 2);
+    CHECK(id_in(table.live_at(kStart + 2 * kMiB)) == 1);
+  }
+  table.retire(large, {3}, {}, Keeper::kNobody);
+  CHECK(id_in(table.freed_at(kStart + 3 * kMiB)) == 1);
+  table.add({.range = {kStart + 3 * kMiB, 256}, .alloc = {4}});
+  CHECK(id_in(table.live_at(kStart + 3 * kMiB)) == 4);
+  CHECK(id_in(table.freed_at(kStart + 3 * kMiB + 256)) == 1);
+}
+
+TEST_CASE("the tensor table knows who owns each byte, also after a checkpoint") {
+  for (const size_t history : {1U, 7U, 300U}) {
+    Ranges ranges(history);
+    TensorTable table(history);
+    ByteMap map(Ranges::kSpace, history);
+    for (uint64_t id = 1; id <= 24'000; ++id) {
+      const Range range = ranges.next(id);
+      const std::optional<Block> tensor = table.live_at(range.address);
+      if (id % 13 == 0) {
+        table.forget(range);
+        map.add(range, id);
+        map.forget(id);
+      } else if (!tensor || id % 11 == 0) {
+        table.add(range, {id}, {});
+        map.add(range, id);
+      } else {
+        table.retire(range.address, {id}, {});  // Only its start will do.
+        table.retire(tensor->range.address, {id}, {});
+        map.retire(id_of(*tensor));
+      }
+      if (id % 750 == 0) expect_same(table, map);
+      if (id % 5000 != 0) continue;
+      TensorTable restored(history);
+      for (const Block& live : table.live()) restored.remember(live);
+      table.each_freed([&](const FreedBlock& freed, const auto& parts) { restored.remember(freed, parts); });
+      table = std::move(restored);
+      expect_same(table, map);
+    }
+  }
+}
+
+TEST_CASE("the tensor table stands the ends of the address space") {
+  constexpr Address kTop{UINT64_MAX};
+  TensorTable table(4);
+  table.retire({}, {1}, {});
+  table.retire(kTop, {2}, {});
+  table.remember(Block{.range = {{}, 16}, .alloc = {3}});
+  table.add({kTop - 8, UINT64_MAX}, {4}, {});
+  table.add({{1}, 8}, {5}, {});
+  CHECK(table.history().empty());
+  CHECK(table.live().size() == 2);
+  CHECK(id_in(table.live_at(kTop - 1)) == 4);
+  CHECK_FALSE(table.knows(kTop));
+  CHECK_FALSE(table.knows({}));
+  table.forget({{}, UINT64_MAX});
+  CHECK(table.live().empty());
 }
 
 TEST_CASE("a block keeps one use for each stream") {

@@ -43,17 +43,18 @@ void History::use(const Record& record, std::string text, Range range) {
 
 void History::start_from_checkpoint(const Record& first) {
   Model& model = replay_.checker.model();
-  for (const Layer layer : {Layer::kBlock, Layer::kMapping, Layer::kTensor}) {
-    for (const FreedBlock& freed : model.table(layer).history()) {
+  const auto start_from = [&](auto& table) {
+    for (const FreedBlock& freed : table.history()) {
       if (freed.block.range.size == 0 || !freed.block.range.overlaps(page_)) continue;
       own(freed.block.alloc, Alloc::kTag, freed.block);
       if (freed.free.seq < first.site.seq)
         add({freed.free, Free::kTag, "freed " + hex(freed.block.range.address), freed.block.range});
     }
-    model.table(layer).each_live_in(page_, [&](const Block& block) {
+    table.each_live_in(page_, [&](const Block& block) {
       if (block.alloc.seq < first.site.seq) own(block.alloc, Alloc::kTag, block);
     });
-  }
+  };
+  for (const Layer layer : {Layer::kBlock, Layer::kMapping, Layer::kTensor}) model.with_table(layer, start_from);
 }
 
 void History::observe(const Record& record) {
@@ -85,9 +86,8 @@ void History::observe(const Record& record) {
                  },
                  [&](const Free& free) { happened("freed", free.address, 0); },
                  [&](const TensorFree& free) {
-                   const FreedBlock* freed = replay_.checker.model().tensors.freed_at(free.address);
-                   if (freed != nullptr && freed->block.range.overlaps(page_))
-                     happened("dropped the tensor at", free.address, 0);
+                   const auto freed = replay_.checker.model().tensors.freed_at(free.address);
+                   if (freed && freed->block.range.overlaps(page_)) happened("dropped the tensor at", free.address, 0);
                  },
                  [&](const DriverFree& free) { happened("the driver released", free.address, 0); },
                  [&](const DeviceReset&) {
@@ -125,16 +125,20 @@ void History::observe(const Record& record) {
 History::Standing History::standing() const {
   Model& model = replay_.checker.model();
   for (const Range where : {Range{address_, 1}, page_}) {
+    const auto standing_in = [&](auto& table) -> std::optional<Standing> {
+      if (const auto block = table.first_live_in(where)) {
+        return Standing{address_ < block->range.end() ? "live" : "past-end",
+                        place_text(address_, *block) + " that is live", block->range};
+      }
+      if (const auto freed = table.first_freed_in(where)) {
+        return Standing{
+            "freed", fmt::format("{} that was freed by {}", place_text(address_, freed->block), freed->free.api.text()),
+            freed->block.range};
+      }
+      return std::nullopt;
+    };
     for (const Layer layer : {Layer::kTensor, Layer::kBlock, Layer::kMapping, Layer::kDriver}) {
-      if (const Block* block = model.table(layer).first_live_in(where)) {
-        return {address_ < block->range.end() ? "live" : "past-end", place_text(address_, *block) + " that is live",
-                block->range};
-      }
-      if (const FreedBlock* freed = model.table(layer).first_freed_in(where)) {
-        return {"freed",
-                fmt::format("{} that was freed by {}", place_text(address_, freed->block), freed->free.api.text()),
-                freed->block.range};
-      }
+      if (const std::optional<Standing> found = model.with_table(layer, standing_in)) return *found;
     }
   }
   if (const Reservation* reservation = model.vmm.reservation_at(address_))

@@ -72,8 +72,8 @@ std::string memory_chart(const ProcessReport& process) {
 
 std::string address_chart(const ProcessReport& process, const Finding& finding) {
   struct Life {
-    const Block* block;
-    const Site* free;
+    Block block;
+    std::optional<uint64_t> free;
   };
   const Model& model = process.model();
   const Address address = *finding.address;
@@ -81,18 +81,21 @@ std::string address_chart(const ProcessReport& process, const Finding& finding) 
       std::clamp<uint64_t>(finding.block.value_or(Range{}).size, 2 * kPageSize, uint64_t{1} << 44) * 3;
   const Range window{address - reach, 2 * reach};
   std::vector<Life> lives;
-  for (const BlockTable* table : {&model.blocks, &model.mappings, &model.tensors}) {
-    for (const FreedBlock& freed : table->history()) lives.push_back({&freed.block, &freed.free});
-    for (const Block& block : table->live()) lives.push_back({&block, nullptr});
-  }
-  std::erase_if(lives, [&](const Life& life) {
-    return !life.block->range.overlaps(window) || life.block->alloc.seq > finding.site.seq;
-  });
+  const auto add = [&](const Block& block, std::optional<uint64_t> free) {
+    if (block.range.overlaps(window) && block.alloc.seq <= finding.site.seq) lives.push_back({block, free});
+  };
+  const auto add_all = [&](const auto& table) {
+    for (const FreedBlock& freed : table.history()) add(freed.block, freed.free.seq);
+    for (const Block& block : table.live()) add(block, std::nullopt);
+  };
+  add_all(model.blocks);
+  add_all(model.mappings);
+  add_all(model.tensors);
   if (lives.empty()) return "";
 
   // The axis counts events: a free and a stale use are often microseconds apart in a run of minutes.
   uint64_t first = finding.site.seq;
-  for (const Life& life : lives) first = std::min(first, life.block->alloc.seq);
+  for (const Life& life : lives) first = std::min(first, life.block.alloc.seq);
   const auto x_of = [&](uint64_t seq) {
     return kLeft +
            kWidth * 0.97 * share(static_cast<double>(seq - first), static_cast<double>(finding.site.seq - first));
@@ -103,13 +106,13 @@ std::string address_chart(const ProcessReport& process, const Finding& finding) 
   };
   std::string shapes;
   for (const Life& life : lives) {
-    const bool freed = life.free != nullptr && life.free->seq <= finding.site.seq;
-    const double x = x_of(life.block->alloc.seq);
-    const double y = y_of(life.block->range.end());
+    const bool freed = life.free && *life.free <= finding.site.seq;
+    const double x = x_of(life.block.alloc.seq);
+    const double y = y_of(life.block.range.end());
     shapes += fmt::format(
         R"(<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{} at {}</title></rect>)",
-        freed ? "freed" : "live", x, y, std::max(freed ? x_of(life.free->seq) - x : kLeft + kWidth - x, 1.0),
-        std::max(y_of(life.block->range.address) - y, 1.0), block_text(*life.block), hex(life.block->range.address));
+        freed ? "freed" : "live", x, y, std::max(freed ? x_of(*life.free) - x : kLeft + kWidth - x, 1.0),
+        std::max(y_of(life.block.range.address) - y, 1.0), block_text(life.block), hex(life.block.range.address));
   }
   shapes += fmt::format(
       R"(<path class="guide" d="M130 {0:.1f}h760"/><circle cx="{1:.1f}" cy="{0:.1f}" r="5"/><text x="124" y="{2:.1f}" text-anchor="end">{3}</text>)",

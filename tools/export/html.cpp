@@ -69,9 +69,13 @@ std::string holders_html(const ProcessReport& process, Symbolizer& symbolizer) {
   if (by_driver) replay = until(fullest.peak_seq + 1);
   const Model& model = replay->checker.model();
   std::map<StackId, uint64_t> bytes;
-  for (const BlockTable* table :
-       model.tensors.live().empty() ? std::vector{&model.blocks, &model.mappings} : std::vector{&model.tensors}) {
-    for (const Block& block : table->live()) bytes[block.alloc.stack] += block.range.size;
+  const auto count = [&](const auto& table) {
+    for (const Block& block : table.live()) bytes[block.alloc.stack] += block.range.size;
+  };
+  count(model.tensors);
+  if (bytes.empty()) {
+    count(model.blocks);
+    count(model.mappings);
   }
   std::multimap<uint64_t, StackId, std::greater<>> largest;
   for (const auto& [stack, size] : bytes) largest.emplace(size, stack);

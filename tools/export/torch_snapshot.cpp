@@ -103,27 +103,37 @@ class Snapshot {
     if (block->kind == MemoryKind::kTensor || !has_tensors_) note("alloc", *block, site);
   }
 
+  void ended(const FreedBlock& freed) {
+    const Block& block = freed.block;
+    if (!is_segment(block)) return;
+    if (block.kind == MemoryKind::kTensor || !has_tensors_) {
+      note("free_requested", block, freed.free);
+      note("free_completed", block, freed.free);
+    }
+    if (block.kind != MemoryKind::kTensor) note("segment_free", block, freed.free);
+  }
+
   void observe(const Record& record) {
     if (const auto* alloc = std::get_if<Alloc>(&record.event))
       made(model().blocks.live_at(alloc->address), record.site);
-    if (const auto* alloc = std::get_if<TensorAlloc>(&record.event))
-      made(model().tensors.live_at(alloc->address), record.site);
+    if (const auto* alloc = std::get_if<TensorAlloc>(&record.event)) {
+      if (const std::optional<Block> tensor = model().tensors.live_at(alloc->address)) made(&*tensor, record.site);
+    }
+    if (const auto* free = std::get_if<TensorFree>(&record.event)) {
+      const std::optional<FreedBlock> tensor = model().tensors.freed_at(free->address);
+      if (tensor && tensor->free.seq == record.site.seq) ended(*tensor);
+    }
     // A mapping takes effect when its call returns.
     if (const auto* map = std::get_if<VmmMap>(&record.event)) mapped_ = map->address;
     if (std::holds_alternative<Return>(record.event))
       made(model().mappings.live_at(std::exchange(mapped_, {})), record.site);
-    for (const Layer layer : {Layer::kTensor, Layer::kBlock, Layer::kMapping}) {
-      const auto& history = model().table(layer).history();
-      uint64_t& noted = noted_[layer];
+    for (const BlockTable* table : {&model().blocks, &model().mappings}) {
+      const auto& history = table->history();
+      uint64_t& noted = noted_[table];
       for (auto entry = history.rbegin(); entry != history.rend(); ++entry) {
-        const FreedBlock* freed = &entry->get();
-        if (freed->free.seq <= noted || freed->free.seq < replay_->first_seq) break;
-        if (!is_segment(freed->block)) continue;
-        if (layer == Layer::kTensor || !has_tensors_) {
-          note("free_requested", freed->block, freed->free);
-          note("free_completed", freed->block, freed->free);
-        }
-        if (layer != Layer::kTensor) note("segment_free", freed->block, freed->free);
+        const FreedBlock& freed = *entry;
+        if (freed.free.seq <= noted || freed.free.seq < replay_->first_seq) break;
+        ended(freed);
       }
       if (!history.empty()) noted = history.back().get().free.seq;
     }
@@ -200,7 +210,7 @@ class Snapshot {
   Symbolizer& symbolizer_;
   bool has_tensors_;
   std::vector<std::deque<Action>> actions_{1};
-  std::map<Layer, uint64_t> noted_;
+  std::map<const BlockTable*, uint64_t> noted_;
   Address mapped_;
   Pickle out_;
 };

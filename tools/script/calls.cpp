@@ -38,15 +38,18 @@ std::vector<Record> records_to_rebuild(Model& model) {
                     {{block.device, (rights.readers & device) != 0, (rights.writers & device) != 0}}});
     }
   }
-  for (const BlockTable* table : {&model.blocks, &model.tensors}) {
-    for (const Block& block : table->live()) allocate(block);
-    for (const FreedBlock& freed : table->history()) {
-      if (table->unowned_parts(freed).empty()) continue;
-      allocate(freed.block);
-      add(freed.free, freed.block.device,
-          table == &model.tensors ? Event(TensorFree{freed.block.range.address}) : Free{freed.block.range.address});
-    }
-  }
+  const auto allocate_all = [&](const auto& table) {
+    for (const Block& block : table.live()) allocate(block);
+    table.each_freed([&](const FreedBlock& freed, const std::vector<Range>& unowned) {
+      if (unowned.empty()) return;
+      const Block& block = freed.block;
+      allocate(block);
+      add(freed.free, block.device,
+          block.kind == MemoryKind::kTensor ? Event(TensorFree{block.range.address}) : Free{block.range.address});
+    });
+  };
+  allocate_all(model.blocks);
+  allocate_all(model.tensors);
   std::stable_sort(records.begin(), records.end(),
                    [](const Record& a, const Record& b) { return a.site.seq < b.site.seq; });
   return records;

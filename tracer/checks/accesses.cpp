@@ -114,15 +114,16 @@ class WorkCheck {
   /// torch.compile also makes a graph's results into tensors again without telling the allocator.
   void check_tensor(const Block& segment) {
     if (node_ != nullptr || segment.graph_pool || is_guess()) return;
-    if (const FreedBlock* freed = model_.tensors.freed_at(address_)) [[unlikely]]
-      report_freed_tensor(*freed);
+    if (model_.tensors.is_freed(address_)) [[unlikely]]
+      report_freed_tensor();
   }
 
-  [[gnu::cold, gnu::noinline]] void report_freed_tensor(const FreedBlock& freed) const {
+  [[gnu::cold, gnu::noinline]] void report_freed_tensor() const {
     // This may be the end of a live neighbour that the kernel is also given.
-    const Block* neighbour = model_.tensors.live_at(address_ - 1);
-    if (neighbour != nullptr && has_argument_in(neighbour->range)) return;
-    if (Finding* finding = raise(Kind::kUseAfterFree, true)) describe_freed(*finding, freed);
+    const std::optional<Block> neighbour = model_.tensors.live_at(address_ - 1);
+    if (neighbour && has_argument_in(neighbour->range)) return;
+    if (Finding* finding = raise(Kind::kUseAfterFree, true))
+      describe_freed(*finding, model_.tensors.freed_at(address_).value());
   }
 
   void check_mappings(const Operand& operand, const Reservation& reservation) {
@@ -370,7 +371,8 @@ void apply(const Context& context, const GraphLaunch& launch) {
 
 void apply(const Context& context, const Share& share) {
   const FreedBlock* freed = context.model.blocks.freed_at(share.address);
-  if (freed == nullptr) freed = context.model.tensors.freed_at(share.address);
+  const std::optional<FreedBlock> tensor = context.model.tensors.freed_at(share.address);
+  if (freed == nullptr && tensor) freed = &*tensor;
   // A framework shares a segment by its start, whichever tensor is there.
   const Block* segment = context.model.blocks.live_at(share.address);
   if (freed == nullptr || (segment != nullptr && segment->range.address == share.address)) return;

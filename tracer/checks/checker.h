@@ -37,15 +37,18 @@ class Checker {
   /// fetches, so do other work between them. The first is thread-safe.
   template <class E>
   [[gnu::always_inline]] void prefetch_shortcuts(const E& event) const {
-    each_look_up(
-        event, [](const BlockTable& table, Address address, size_t /*lines*/)
-                   __attribute__((always_inline)) { table.prefetch_shortcut(address); });
+    const auto prefetch = [](const auto& table, Address address) __attribute__((always_inline)) {
+      table.prefetch_shortcut(address);
+    };
+    each_look_up(event, prefetch);
+    // What is left of a larger tensor will start here.
+    if constexpr (std::is_same_v<E, TensorAlloc>) prefetch(model_.tensors, event.address + event.size);
   }
   template <class E>
   [[gnu::always_inline]] void prefetch_blocks(const E& event) const {
     each_look_up(
-        event, [](const BlockTable& table, Address address, size_t lines)
-                   __attribute__((always_inline)) { table.prefetch_block(address, lines); });
+        event,
+        [](const auto& table, Address address) __attribute__((always_inline)) { table.prefetch_block(address); });
   }
 
   /// For a forked child, which keeps the parent's memory but not its findings or its other threads.
@@ -57,15 +60,14 @@ class Checker {
   const FindingLog& findings() const { return findings_; }
 
  private:
-  /// The visitor is also told how many cache lines of the block matter. It must be inlined: the compiler takes a
-  /// function that only prefetches for one that does nothing.
+  /// The visitor must be inlined: the compiler takes a function that only prefetches for one that does nothing.
   template <class E, class Visitor>
   [[gnu::always_inline]] void each_look_up(const E& event, [[maybe_unused]] Visitor visit) const {
-    if constexpr (kIsAnyOf<E, TensorAlloc, TensorFree>) visit(model_.tensors, event.address, 3);
+    if constexpr (kIsAnyOf<E, TensorAlloc, TensorFree>) visit(model_.tensors, event.address);
     if constexpr (std::is_same_v<E, Launch>) {
       for (const Argument& argument : event.args) {
-        visit(model_.blocks, argument.address, 2);
-        if (argument.in != Passing::kWord) visit(model_.tensors, argument.address, 1);
+        visit(model_.blocks, argument.address);
+        if (argument.in != Passing::kWord) visit(model_.tensors, argument.address);
       }
     }
   }

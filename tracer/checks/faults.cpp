@@ -200,8 +200,8 @@ class Attribution {
   bool overrun(bool by_argument) {
     constexpr uint64_t kWideMargin = 2 << 20;
     const Block* block = nullptr;
-    for (const Layer layer : {Layer::kBlock, Layer::kMapping, Layer::kDriver}) {
-      const Block* below = model_.table(layer).live_below(page_.address);
+    for (BlockTable* table : {&model_.blocks, &model_.mappings, &model_.driver}) {
+      const Block* below = table->live_below(page_.address);
       if (below != nullptr && (block == nullptr || below->range.address > block->range.address)) block = below;
     }
     if (block == nullptr || block->range.end() > page_.address) return false;
@@ -235,7 +235,7 @@ class Attribution {
     if (!finding_.block) return;
     const Range last_byte{finding_.block->end() - 1, 1};
     const bool past_end = page_.address >= finding_.block->end();
-    if (const Block* tensor = model_.tensors.first_live_in(past_end ? last_byte : page_)) {
+    if (const std::optional<Block> tensor = model_.tensors.first_live_in(past_end ? last_byte : page_)) {
       finding_.relate("tensor", place_text(fault_.address, *tensor), tensor->alloc.stack, tensor->range.size);
     }
   }

@@ -61,7 +61,7 @@ void retire(const Context& context, const Block& block) {
   Model& model = context.model;
   ++model.epoch;
   model.discharge(block);
-  model.forget_tensors(block.range);
+  model.tensors.forget(block.range);
   model.blocks.retire(block, context.site, context.caller, block.backed ? Keeper::kRuntime : Keeper::kNobody);
 }
 
@@ -202,15 +202,11 @@ void apply(const Context& context, const RedzoneWritten& written) {
   // been, there is a segment.
   if (!is_usable(range) || !(model.tensors.knows(alloc.address) || is_in_segment(model, alloc.address))) return;
   if (!model.graphs.captures.empty()) mark_graph_pool(model, range);
-  model.tensors.add(new_block(context, range, MemoryKind::kTensor));
+  model.tensors.add(range, context.site, context.caller);
 }
 
 [[gnu::hot, gnu::flatten]] void apply(const Context& context, const TensorFree& free) {
-  BlockTable& tensors = context.model.tensors;
-  const Block* tensor = tensors.live_at(free.address);
-  if (tensor != nullptr && tensor->range.address == free.address) {
-    tensors.retire(*tensor, context.site, context.caller, Keeper::kNobody);
-  }
+  context.model.tensors.retire(free.address, context.site, context.caller);
 }
 
 void apply(const Context& context, const DriverAlloc& alloc) {

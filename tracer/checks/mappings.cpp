@@ -96,7 +96,7 @@ void finish_unmap(const Context& context, const OpenCall& call) {
   model.mappings.each_live_in(call.range, [&](const Block& mapping) {
     const auto rights = model.vmm.mappings.extract(mapping.range.address);
     Physical* physical = rights ? model.vmm.physical(rights.mapped().physical) : nullptr;
-    model.forget_tensors(mapping.range);
+    model.tensors.forget(mapping.range);
     model.mappings.retire(mapping, call.site, call.caller, Keeper::kNobody);
     if (physical != nullptr && physical->mappings > 0) {
       --physical->mappings;

@@ -87,19 +87,21 @@ void relate_unfinished_work(Finding& finding, const Model& model, const Dictiona
 
 void relate_earlier_owners(Finding& finding, const Context& context, Range range, const FreedBlock* known) {
   constexpr size_t kMostListed = 3;
-  for (const Layer layer : {Layer::kTensor, Layer::kBlock, Layer::kMapping}) {
-    const auto& history = context.model.table(layer).history();
+  const auto relate_from = [&](const auto& history) {
     size_t listed = 0;
     for (auto entry = history.rbegin(); entry != history.rend() && listed < kMostListed; ++entry) {
-      const FreedBlock* freed = &entry->get();
-      if (freed == known || freed->block.range.size == 0 || !freed->block.range.overlaps(range)) continue;
+      const FreedBlock& freed = *entry;
+      if (&freed == known || freed.block.range.size == 0 || !freed.block.range.overlaps(range)) continue;
       ++listed;
       finding.relate("earlier-owner",
-                     fmt::format("{} at {}, {}", block_text(freed->block), hex(freed->block.range.address),
-                                 freed_text(*freed, context.site)),
-                     freed->free.stack, freed->block.range.size);
+                     fmt::format("{} at {}, {}", block_text(freed.block), hex(freed.block.range.address),
+                                 freed_text(freed, context.site)),
+                     freed.free.stack, freed.block.range.size);
     }
-  }
+  };
+  relate_from(context.model.tensors.history());
+  relate_from(context.model.blocks.history());
+  relate_from(context.model.mappings.history());
 }
 
 }  // namespace hipsentry

@@ -1,6 +1,7 @@
 // A range of memory with a lifetime, and the work that has named it.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "tracer/events.h"
@@ -90,5 +91,8 @@ struct FreedBlock {
   Keeper keeper = Keeper::kNobody;
   HIPSENTRY_FIELDS(block, free, freed_by, keeper)
 };
+
+/// It is also given the parts of the block that have had no owner since.
+using FreedVisitor = std::function<void(const FreedBlock& freed, const std::vector<Range>& unowned)>;
 
 }  // namespace hipsentry

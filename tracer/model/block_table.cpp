@@ -4,20 +4,7 @@ namespace hipsentry {
 
 Block& BlockTable::add(Block&& block) {
   const Range range = block.range;
-  Life*& life = shortcuts_[shortcut_for(range.address)];
-  const Range before = life->record.block.range;
-  if (life->whole && !life->live && before.address == range.address && before.size == range.size) {
-    archive(*life);  // A caching allocator's usual case, which leaves the index as it is.
-  } else {
-    life = &index_new(range);
-  }
-  life->live = true;
-  life->whole = range.end() - range.address == range.size;
-  return life->record.block = std::move(block);
-}
-
-[[gnu::hot, gnu::flatten]] BlockTable::Life& BlockTable::index_new(Range range) {
-  if (range.address < bounds_.address || range.end() > bounds_.end()) widen_bounds(range);
+  bounds_ = bounds_.joined(range);
   Index::Place place = index_.seek(range.address);
   while (reaches(place, range)) {
     const Index::Span old = index_[place];
@@ -30,8 +17,11 @@ Block& BlockTable::add(Block&& block) {
   }
   Life& life = pool_.take();
   life.spans = 1;
+  life.live = true;
+  life.whole = range.end() - range.address == range.size;
   index_.insert(place, {range.address, range.end(), &life});
-  return life;
+  shortcuts_[narrow_shortcut_for(range.address)] = &life;
+  return life.record.block = std::move(block);
 }
 
 void BlockTable::take(const Block& block) { erase(life_of(block)); }
@@ -53,9 +43,13 @@ void BlockTable::remember(FreedBlock freed, const std::vector<Range>& unowned) {
     const Index::Place place = index_.seek(part.address);
     if (part.size == 0 || !whole.contains(part.address) || part.end() > whole.end() || reaches(place, part)) continue;
     index_.insert(place, {part.address, part.end(), &life});
-    widen_bounds(part);
+    bounds_ = bounds_.joined(part);
     ++life.spans;
   }
+}
+
+void BlockTable::remember(Block&& live) {
+  if (live.range.end() > live.range.address && first_live_in(live.range) == nullptr) add(std::move(live));
 }
 
 Block* BlockTable::revive(Address address, uint64_t seq) {
@@ -104,6 +98,10 @@ std::vector<std::reference_wrapper<const Block>> BlockTable::live() const {
   return blocks;
 }
 
+void BlockTable::each_freed(const FreedVisitor& visit) const {
+  for (const FreedBlock& freed : history_) visit(freed, unowned_parts(freed));
+}
+
 std::vector<Range> BlockTable::unowned_parts(const FreedBlock& freed) const {
   if (is_archived(freed)) return {};
   const Life& life = life_of(freed.block);
@@ -121,10 +119,20 @@ BlockTable::Life& BlockTable::life_of(const Block& block) const {
   return *reinterpret_cast<Life*>(Address::of(&block).value - offset);
 }
 
-[[gnu::hot]] BlockTable::Life* BlockTable::search(Address address) {
+[[gnu::hot]] BlockTable::Life* BlockTable::owner_by_address(Address address) {
+  if (address - bounds_.address >= bounds_.size) return nullptr;
+  Life* life = shortcuts_[narrow_shortcut_for(address)];
+  if (!life->has(address)) life = search(address);
+  const Address granule{address.value / kGranule * kGranule};
+  if (life != nullptr && life->has(granule) && life->has(granule + (kGranule - 1)))
+    shortcuts_[wide_shortcut_for(address)] = life;
+  return life;
+}
+
+BlockTable::Life* BlockTable::search(Address address) {
   const Index::Place place = index_.seek(address);
   if (!index_.holds(place) || index_[place].start > address) return nullptr;
-  return shortcuts_[shortcut_for(address)] = index_[place].owner;
+  return shortcuts_[narrow_shortcut_for(address)] = index_[place].owner;
 }
 
 /// Whether there is a span at the place, and it starts before the range's end.
@@ -133,7 +141,7 @@ bool BlockTable::reaches(Index::Place place, Range range) const {
 }
 
 /// Takes the range out of a freed block's span. Returns the place of the next span that ends above the range's start.
-[[gnu::hot]] BlockTable::Index::Place BlockTable::cut(Index::Place place, Range range) {
+BlockTable::Index::Place BlockTable::cut(Index::Place place, Range range) {
   const Index::Span span = index_[place];
   Life& life = *span.owner;
   life.record.keeper = Keeper::kNobody;
@@ -164,8 +172,6 @@ BlockTable::Index::Place BlockTable::next_span_of(const Life& life, Address from
   return place;
 }
 
-void BlockTable::widen_bounds(Range range) { bounds_ = bounds_.joined(range); }
-
 void BlockTable::erase(Life& life) {
   for (; life.spans > 0; --life.spans) index_.erase(next_span_of(life, life.record.block.range.address));
   life.whole = false;
@@ -181,23 +187,12 @@ void BlockTable::append_to_history(Life& life) {
   if (!is_archived(oldest)) erase(life_of(oldest.block));
 }
 
-[[gnu::hot]] void BlockTable::archive(Life& life) {
-  if (next_archived_ == archive_.size()) [[unlikely]]
-    lengthen_archive();
-  FreedBlock& kept = archive_[next_archived_++] = std::move(life.record);
+void BlockTable::archive(Life& life) {
+  archive_.reserve(2 * history_limit_);  // It must never move.
+  if (archive_.size() < 2 * history_limit_) archive_.emplace_back();
+  FreedBlock& kept = archive_[next_archived_++ % (2 * history_limit_)] = std::move(life.record);
   kept.keeper = Keeper::kNobody;
   history_[history_.size() - ((frees_ - life.number) & kNumberMask)] = kept;
-  prefetch_lines<Intent::kWrite>((Address::of(&kept) + 2 * sizeof kept).pointer(), 3);
-  demote_lines((Address::of(&kept) - std::min<size_t>(next_archived_ - 1, 4) * sizeof kept).pointer(), 3);
-}
-
-void BlockTable::lengthen_archive() {
-  archive_.reserve(2 * history_limit_);  // It must never move.
-  if (archive_.size() < 2 * history_limit_) {
-    archive_.emplace_back();
-  } else {
-    next_archived_ = 0;
-  }
 }
 
 bool BlockTable::is_archived(const FreedBlock& freed) const {

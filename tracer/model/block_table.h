@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 
 #include "tracer/model/block.h"
 #include "tracer/model/span_index.h"
@@ -48,10 +47,12 @@ class BlockTable {
   /// A look-up reads a shortcut and then a block, and each has usually left the caches. These fetch them ahead of time.
   /// The first is thread-safe.
   [[gnu::always_inline]] void prefetch_shortcut(Address address) const {
-    __builtin_prefetch(&shortcuts_[shortcut_for(address)], 1);
+    __builtin_prefetch(&shortcuts_[wide_shortcut_for(address)]);
   }
-  [[gnu::always_inline]] void prefetch_block(Address address, size_t lines) const {
-    prefetch_lines<Intent::kWrite>(shortcuts_[shortcut_for(address)], lines);
+  [[gnu::always_inline]] void prefetch_block(Address address) const {
+    const Life* life = shortcuts_[wide_shortcut_for(address)];
+    if (life == &nobody_) life = shortcuts_[narrow_shortcut_for(address)];
+    prefetch_lines<Intent::kWrite>(life, 2);
   }
 
   /// The live block with the highest start that is not above `address`, if it ends above `floor`.
@@ -75,9 +76,10 @@ class BlockTable {
   /// Oldest first.
   const std::deque<std::reference_wrapper<const FreedBlock>>& history() const { return history_; }
 
-  /// For checkpoints: the parts of a freed block that have had no owner since.
-  std::vector<Range> unowned_parts(const FreedBlock& freed) const;
+  /// For checkpoints: the history, each with the parts that have had no owner since.
+  void each_freed(const FreedVisitor& visit) const;
   void remember(FreedBlock freed, const std::vector<Range>& unowned);
+  void remember(Block&& live);
 
  private:
   static constexpr size_t kLongestHistory = 1 << 16;
@@ -90,39 +92,43 @@ class BlockTable {
     bool live : 1 = false;
     bool whole : 1 = false;  ///< It has one span, which is all of its range, and that does not wrap around.
     FreedBlock record;
+
+    bool has(Address address) const { return whole && address - record.block.range.address < record.block.range.size; }
   };
   using Index = SpanIndex<Life*>;
 
+  /// A wide shortcut serves a whole granule that lies in one block, so that the tensors of a segment share a few. A
+  /// narrow one serves one address.
+  static constexpr uint64_t kGranule = 2 << 20;
   static constexpr unsigned kShortcutBits = 13;
-  static size_t shortcut_for(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits); }
-
-  [[gnu::always_inline]] Life* owner_of(Address address) {
-    if (address - bounds_.address >= bounds_.size) [[unlikely]]
-      return nullptr;
-    Life* life = shortcuts_[shortcut_for(address)];
-    const Range& range = life->record.block.range;
-    if (life->whole && address - range.address < range.size) [[likely]]
-      return life;
-    return search(address);
+  static constexpr size_t kShortcuts = size_t{1} << kShortcutBits;
+  static size_t wide_shortcut_for(Address address) { return address.value / kGranule % kShortcuts; }
+  static size_t narrow_shortcut_for(Address address) {
+    return kShortcuts + (address.value * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits));
   }
 
+  [[gnu::always_inline]] Life* owner_of(Address address) {
+    if (Life* life = shortcuts_[wide_shortcut_for(address)]; life->has(address)) [[likely]]
+      return life;
+    return owner_by_address(address);
+  }
+
+  [[gnu::noinline]] Life* owner_by_address(Address address);
   Life& life_of(const Block& block) const;
   [[gnu::noinline]] Life* search(Address address);
+  std::vector<Range> unowned_parts(const FreedBlock& freed) const;
   bool reaches(Index::Place place, Range range) const;
   Index::Place cut(Index::Place place, Range range);
   Index::Place next_span_of(const Life& life, Address from) const;
-  [[gnu::cold, gnu::noinline]] void widen_bounds(Range range);
-  [[gnu::noinline]] void erase(Life& life);
+  void erase(Life& life);
   void append_to_history(Life& life);
-  [[gnu::noinline]] void archive(Life& life);
-  [[gnu::cold, gnu::noinline]] void lengthen_archive();
+  void archive(Life& life);
   bool is_archived(const FreedBlock& freed) const;
-  [[gnu::noinline]] Life& index_new(Range range);
 
   Range bounds_;
   Life nobody_;
   /// The blocks that addresses were last found in. None is ever cleared, since the pool's blocks are not whole.
-  std::vector<Life*> shortcuts_ = std::vector<Life*>(size_t{1} << kShortcutBits, &nobody_);
+  std::vector<Life*> shortcuts_ = std::vector<Life*>(2 * kShortcuts, &nobody_);
   Index index_;
   Pool<Life> pool_;
   size_t history_limit_;

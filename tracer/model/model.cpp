@@ -2,19 +2,6 @@
 
 namespace hipsentry {
 
-BlockTable& Model::table(Layer layer) {
-  switch (layer) {
-    case Layer::kBlock:
-      return blocks;
-    case Layer::kMapping:
-      return mappings;
-    case Layer::kTensor:
-      return tensors;
-    default:
-      return driver;
-  }
-}
-
 Range Model::bounds() const {
   const Range all = blocks.bounds().joined(mappings.bounds());
   if (vmm.reservations.empty()) return all;
@@ -30,12 +17,7 @@ void Model::make_room(Range range) {
     layer->reuse(range);
   }
   mappings.reuse(range);
-  forget_tensors(range);
-}
-
-void Model::forget_tensors(Range range) {
-  tensors.each_live_in(range, [&](const Block& tensor) { tensors.take(tensor); });
-  tensors.reuse(range);
+  tensors.forget(range);
 }
 
 void Model::charge(const Block& block) {
@@ -52,12 +34,11 @@ void Model::restore(State state) {
   std::visit(Overloaded{
                  [&](Summary& saved) { summary = std::move(saved); },
                  [&](LiveState& saved) {
-                   BlockTable& layer = table(saved.layer);
-                   const Range range = saved.block.range;
-                   if (range.end() > range.address && layer.first_live_in(range) == nullptr)
-                     layer.add(std::move(saved.block));
+                   with_table(saved.layer, [&](auto& table) { table.remember(std::move(saved.block)); });
                  },
-                 [&](FreedState& saved) { table(saved.layer).remember(std::move(saved.freed), saved.unowned); },
+                 [&](FreedState& saved) {
+                   with_table(saved.layer, [&](auto& table) { table.remember(saved.freed, saved.unowned); });
+                 },
                  [&](Stream& saved) { streams.restore(std::move(saved)); },
                  [&](Marker& saved) { streams.restore(std::move(saved)); },
                  [&](Reservation& saved) { vmm.reservations[saved.range.address] = saved; },

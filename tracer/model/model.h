@@ -4,8 +4,8 @@
 #include "tracer/model/block_table.h"
 #include "tracer/model/graphs.h"
 #include "tracer/model/summary.h"
+#include "tracer/model/tensor_table.h"
 #include "tracer/model/virtual_memory.h"
-#include "tracer/prefetch.h"
 
 namespace hipsentry {
 
@@ -61,7 +61,7 @@ struct Model {
 
   BlockTable blocks;
   BlockTable mappings;
-  BlockTable tensors;
+  TensorTable tensors;
   BlockTable driver;  ///< The driver's allocations that are no block's: the runtime's own, or another API's.
   VirtualMemory vmm;
   Streams streams;
@@ -73,7 +73,12 @@ struct Model {
   /// Advances whenever an address may have stopped being usable.
   uint64_t epoch = 1;
 
-  BlockTable& table(Layer layer);
+  /// Gives the visitor the layer's table, which is one of two types.
+  template <class Visitor>
+  auto with_table(Layer layer, Visitor visit) {
+    if (layer == Layer::kTensor) return visit(tensors);
+    return visit(layer == Layer::kBlock ? blocks : layer == Layer::kMapping ? mappings : driver);
+  }
 
   /// Whether a word with this value could be a pointer to GPU memory, live or freed.
   bool knows(Address address) {
@@ -85,7 +90,6 @@ struct Model {
 
   /// Gives the range to a new owner. Whatever still claims it must have been released unseen.
   void make_room(Range range);
-  void forget_tensors(Range range);
 
   /// Counts the block's bytes as used, or stops counting them.
   void charge(const Block& block);
@@ -95,13 +99,12 @@ struct Model {
   void save(Sink& sink) {
     sink(summary);
     for (const Layer layer : {Layer::kBlock, Layer::kMapping, Layer::kTensor, Layer::kDriver}) {
-      const BlockTable& one = table(layer);
-      for (const Block& block : one.live()) sink(LiveState{layer, block});
-      const auto& history = one.history();
-      for (size_t i = 0; i < history.size(); ++i) {
-        prefetch_lines<Intent::kWrite>(&history[std::min(i + 4, history.size() - 1)].get(), 3);
-        sink(FreedState{layer, history[i], one.unowned_parts(history[i])});
-      }
+      with_table(layer, [&](const auto& table) {
+        for (const Block& block : table.live()) sink(LiveState{layer, block});
+        table.each_freed([&](const FreedBlock& freed, const std::vector<Range>& unowned) {
+          sink(FreedState{layer, freed, unowned});
+        });
+      });
     }
     vmm.save(sink);
     streams.save(sink);

@@ -29,7 +29,7 @@ class SpanIndex {
   };
 
   /// The first span that ends above the address.
-  [[gnu::hot, gnu::noinline]] Place seek(Address address) const {
+  [[gnu::noinline]] Place seek(Address address) const {
     if (leaves_.empty() || address >= leaves_.back().end) return {leaves_.size(), 0};
     size_t leaf = 0;
     for (size_t left = leaves_.size(); left > 1; left -= left / 2)
@@ -65,7 +65,7 @@ class SpanIndex {
   }
 
   /// The span must fit in the gap before `place`.
-  [[gnu::hot]] Place insert(Place place, const Span& span) {
+  Place insert(Place place, const Span& span) {
     if (leaves_.empty()) leaves_.push_back({.leaf = &pool_.take()});
     if (!holds(place)) place = {place.leaf - 1, count(place.leaf - 1)};
     if (count(place.leaf) == kSlots) place = split(place);
@@ -82,7 +82,7 @@ class SpanIndex {
   }
 
   /// Returns the place of the span that followed.
-  [[gnu::hot]] Place erase(Place place) {
+  Place erase(Place place) {
     Entry& entry = leaves_[place.leaf];
     const auto close_gap = [&](auto* items) {
       std::copy(items + place.slot + 1, items + entry.count, items + place.slot);
