@@ -68,6 +68,29 @@ static_assert(std::all_of(kPythonLayouts.begin(), kPythonLayouts.end(), [](const
                              one.instruction == kLateLayout.instruction);
 }));
 
+/// A walk waits for each frame before it knows the next. But a thread's frames mostly lie where they lay before, so
+/// they can all be fetched at once. These addresses are never read.
+class FramePlaces {
+ public:
+  void prefetch() const {
+    for (size_t depth = 0; depth < deepest_; depth += 2) {
+      __builtin_prefetch(places_[depth]);
+      __builtin_prefetch(places_[depth + 1]);
+    }
+  }
+
+  void note(size_t depth, const char* frame) { places_[depth % kMost] = frame + kLateLayout.previous; }
+  void note_depth(size_t depth) { deepest_ = std::max(deepest_, std::min(depth, kMost)); }
+
+ private:
+  static constexpr size_t kMost = 32;
+
+  size_t deepest_ = 0;
+  std::array<const char*, kMost> places_{};
+};
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local FramePlaces frame_places;
+
 struct Interpreter {
   PythonLayout layout;
   LoadedObject library;
@@ -157,7 +180,10 @@ struct Interpreter {
     const size_t serial_place = layout.serial;
     uint64_t hash = 0;
     bool numbered = true;
+    size_t depth = 0;
+    frame_places.prefetch();
     walk(late, innermost, [&](const char* frame, const char* code) {
+      frame_places.note(depth++, frame);
       if (code == nullptr) return false;
       const uint64_t serial = member<uint32_t>(code, serial_place);
       if (serial == 0) [[unlikely]]
@@ -165,6 +191,7 @@ struct Interpreter {
       hash = (hash + member<uint64_t>(frame, late.instruction)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
       return true;
     });
+    frame_places.note_depth(depth);
     return numbered ? hash : hash_by_identity(innermost);
   }
 };

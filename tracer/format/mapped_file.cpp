@@ -32,13 +32,10 @@ void MappedFile::append(std::string_view line) {
   *newline = ' ';  // A kill tends to land on a page fault, so take that before the line is half there.
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (length >= kCacheLine) [[likely]] {
-    // The next lines' place can arrive while the program goes on, and earlier lines can leave.
-    const char* ahead = start + 1024;
-    const char* behind = start - std::min<ptrdiff_t>(start - mapping_, 512);
     const auto copy_piece = [&](size_t offset) {
+      constexpr size_t kAhead = 1024;  // The next lines' place can arrive while the program goes on.
       std::memcpy(start + offset, line.data() + offset, kCacheLine);
-      prefetch_lines<Intent::kWrite>(ahead + offset, 1);
-      demote_lines(behind + offset, 1);
+      __builtin_prefetch(start + offset + kAhead, 1);
     };
     for (size_t offset = 0; offset < length - kCacheLine; offset += kCacheLine) copy_piece(offset);
     copy_piece(length - kCacheLine);
