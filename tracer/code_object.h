@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <memory_resource>
 #include <string_view>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Parameter {
 };
 
 /// The explicit parameters, in order.
-using Layout = std::vector<Parameter>;
+using Layout = std::pmr::vector<Parameter>;
 
 /// Calls `found` for each kernel. Whatever is malformed in the image is passed over.
 void read_kernel_layouts(std::string_view image,

@@ -19,7 +19,8 @@ Runtime& CudaDriver::of(const void* function) {
 [[gnu::hot]] KnownKernel CudaDriver::kernel(const void* handle) {
   {
     const CallLock lock;
-    if (const auto known = kernels_.find(handle); known != kernels_.end()) return known->second;
+    if (const auto known = kernels_.find(handle); known != kernels_.end()) [[likely]]
+      return known->second;
   }
   return learn_kernel(handle);
 }

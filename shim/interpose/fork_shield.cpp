@@ -74,12 +74,12 @@ void after_fork_in_child() {
 
 }  // namespace
 
-[[gnu::hot]] CallLock::CallLock() {
+[[gnu::hot]] void CallLock::acquire() {
   ++this_thread().fork_shields;
   if (!try_call_lock()) wait_for_call_lock();
 }
 
-[[gnu::hot]] CallLock::~CallLock() {
+[[gnu::hot]] void CallLock::release() {
   call_lock_taken.store(false, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Until it is free, a signal handler's calls must pass through.
   --this_thread().fork_shields;

@@ -22,10 +22,23 @@ class ForkShield {
 /// instruction where a Lock costs four, because its waiters poll and so need no waking. Not recursive.
 class CallLock {
  public:
-  CallLock();
+  CallLock() { acquire(); }
   CallLock(const CallLock&) = delete;
   CallLock& operator=(const CallLock&) = delete;
-  ~CallLock();
+  ~CallLock() { release(); }
+
+  /// Gives up the lock, which the thread must have, for as long as it lives.
+  class Pause {
+   public:
+    Pause() { release(); }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() { acquire(); }
+  };
+
+ private:
+  static void acquire();
+  static void release();
 };
 
 /// For any other mutex that a forked child may need.

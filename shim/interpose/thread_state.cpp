@@ -11,7 +11,8 @@ __thread ThreadState hipsentry_thread;
 
 uint32_t thread_id() {
   ThreadState& thread = this_thread();
-  if (thread.tid == 0) thread.tid = static_cast<uint32_t>(gettid());
+  if (thread.tid == 0) [[unlikely]]
+    thread.tid = static_cast<uint32_t>(gettid());
   return thread.tid;
 }
 

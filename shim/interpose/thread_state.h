@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tracer/likely.h"
+
 namespace hipsentry {
 
 class Call;
@@ -34,7 +36,7 @@ void find_own_stack();
 /// False for a coroutine's stack, or a signal handler's.
 inline bool is_on_own_stack(const void* address, size_t words = 1) {
   const auto place = reinterpret_cast<uintptr_t>(address);
-  return place >= this_thread().stack_start && place + words * sizeof(void*) <= this_thread().stack_end;
+  return likely(place >= this_thread().stack_start) && likely(place + words * sizeof(void*) <= this_thread().stack_end);
 }
 
 }  // namespace hipsentry

@@ -15,7 +15,8 @@ Runtime& runtime_on(Route& route, Runtime& (*runtime_of)(const void* function)) 
 }  // namespace
 
 int32_t Runtime::current_device() {
-  if (this_thread().device_of != this) remember_device(ask_device());
+  if (this_thread().device_of != this) [[unlikely]]
+    remember_device(ask_device());
   return this_thread().device;
 }
 
@@ -52,7 +53,7 @@ int BasicCall::give_up() {
 
 [[gnu::hot]] LayerCall::LayerCall(Hook& hook, Route& route, Forward forward) : BasicCall(hook, route, forward) {
   origin_.caller.tid = thread_id();
-  if (const Call* outer = this_thread().call) {
+  if (const Call* outer = this_thread().call) [[unlikely]] {
     origin_.caller = outer->origin().caller;
     origin_.stack = outer->origin().stack;
   }
@@ -72,14 +73,15 @@ int BasicCall::give_up() {
 [[gnu::hot]] int Call::watched(Forward perform) {
   Recorder* recorder = Recorder::attached();
   if (recorder == nullptr || recorder->options().hang_timeout.count() == 0) return forwarding(perform);
-  if (!origin_.stack) recorder->capture_stack(origin_);
+  if (!origin_.stack) [[unlikely]]
+    recorder->capture_stack(origin_);
   const WatchedCall watch(origin_);
   return forwarding(perform);
 }
 
 [[gnu::hot]] int Call::conclude(int status) {
-  const bool failed = status != kSuccess && status != kNotReady;
-  if (awaits_return_ || failed) record_return(status);
+  if (likely(status == kSuccess) && likely(!awaits_return_)) return status;
+  if (awaits_return_ || status != kNotReady) record_return(status);
   return status;
 }
 
@@ -97,8 +99,8 @@ std::optional<Error> Call::error_of(int status) const {
   constexpr Handle kLegacyStream{1};
   const Handle stream = handle_of(handle);
   if (stream != kNullStream && stream != kLegacyStream) return stream;
-  return per_thread_stream_ && (stream == kNullStream || !runtime_.honours_legacy_stream()) ? kPerThreadStream
-                                                                                            : kNullStream;
+  if (likely(!per_thread_stream_)) return kNullStream;
+  return stream == kNullStream || !runtime_.honours_legacy_stream() ? kPerThreadStream : kNullStream;
 }
 
 bool Call::is_capturing(Handle stream) const {

@@ -74,7 +74,7 @@ class BasicCall {
   template <Frequent E>
   Recorded record(E&& event) {
     Recorder* recorder = Recorder::attached();
-    return recorder != nullptr ? recorder->record(origin_, std::forward<E>(event)) : Recorded{};
+    return likely(recorder != nullptr) ? recorder->record(origin_, std::forward<E>(event)) : Recorded{};
   }
 
   void record_for_device(int32_t device, Event&& event);
@@ -125,7 +125,8 @@ class Call : public BasicCall {
   static constexpr int kNotReady = 600;
   static constexpr int kMissing = kNotSupported;
   static bool is_wanted() {
-    return this_thread().call == nullptr && this_thread().fork_shields == 0 && Recorder::attach() != nullptr;
+    return likely(this_thread().call == nullptr) && likely(this_thread().fork_shields == 0) &&
+           likely(Recorder::attach() != nullptr);
   }
 
   Call(Hook& hook, Route& route, Forward forward, Runtime& (*runtime_of)(const void* function));
@@ -155,7 +156,7 @@ class Call : public BasicCall {
   int complete() { return complete(forward_); }
   template <class Perform>
   int complete(Perform perform) {
-    return conclude(refused_ ? runtime_.refuse() : watched(perform));
+    return conclude(likely(!refused_) ? watched(perform) : runtime_.refuse());
   }
 
   /// Forwards the call and, if it succeeds, records what `describe` returns.

@@ -48,7 +48,7 @@ inline CallPaths::PathId CallPaths::indexed(uint64_t key) const {
 
 [[gnu::hot]] StackId CallPaths::recognise(const Start& start) {
   PathId id = expected_;
-  if (path(id).key != start.key() || digest(start, id) != path(id).digest) [[unlikely]]
+  if (!likely(path(id).key == start.key()) || !likely(digest(start, id) == path(id).digest))
     id = follower_[recent_ % kFollowers] = search(start);
   if (id == 0) [[unlikely]]
     return kUnknown;

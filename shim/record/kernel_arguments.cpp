@@ -19,7 +19,8 @@ constexpr size_t kLargestPacked = 64;
 /// A word outside these is no pointer to GPU memory.
 Range known_addresses() {
   const Recorder* recorder = Recorder::attached();
-  if (recorder == nullptr) return {};
+  if (recorder == nullptr) [[unlikely]]
+    return {};
   const Address lowest = recorder->lowest();
   return {lowest, std::max(recorder->highest(), lowest) - lowest};
 }
@@ -106,14 +107,14 @@ void scan(const Parameter& parameter, uint32_t index, const char* bytes, Range k
     add(arguments, index, word, declared ? std::nullopt : std::optional(Passing::kPacked));
     ++found;
   }
-  if (declared || found * kWordSize == parameter.size) return;
+  if (declared || found == 0 || found * kWordSize == parameter.size) return;
   for (Argument& argument : std::span(arguments).last(found)) argument.in = Passing::kWord;
 }
 
 /// `extra` is {1, buffer, 2, &size, end}.
 std::string_view packed_buffer(void** extra) {
-  if (extra == nullptr || Address::of(extra[0]).value != 1 || extra[1] == nullptr || Address::of(extra[2]).value != 2 ||
-      extra[3] == nullptr) {
+  if (likely(extra == nullptr) || Address::of(extra[0]).value != 1 || extra[1] == nullptr ||
+      Address::of(extra[2]).value != 2 || extra[3] == nullptr) {
     return {};
   }
   uint32_t size = 0;  // Some callers point at an int.
@@ -123,6 +124,7 @@ std::string_view packed_buffer(void** extra) {
 
 struct Layouts {
   std::mutex mutex;
+  std::pmr::monotonic_buffer_resource store;  ///< Side by side, they stay in the caches.
   std::set<Layout> all;
 };
 
@@ -131,7 +133,8 @@ struct Layouts {
 const Layout* shared_layout(const Layout& layout) {
   auto& layouts = immortal<Layouts>();
   const Lock lock(layouts.mutex);
-  return &*layouts.all.insert(layout).first;
+  const auto known = layouts.all.find(layout);
+  return known != layouts.all.end() ? &*known : &*layouts.all.emplace(layout, &layouts.store).first;
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid,
@@ -139,18 +142,18 @@ const Layout* shared_layout(const Layout& layout) {
   const std::string_view buffer = packed_buffer(extra);
   Launch launch{.kernel = kernel.id, .stream = stream, .grid = grid, .block = block};
   launch.opaque = !kernel.layout || (!kernel.layout->empty() && pointers == nullptr && buffer.empty());
-  if (launch.opaque) return launch;
+  if (launch.opaque) [[unlikely]]
+    return launch;
   constexpr size_t kUsuallyEnough = 40;  // And still a size that malloc keeps at hand.
   launch.args.reserve(kUsuallyEnough);
   const Range known = known_addresses();
   for (uint32_t index = 0; index < kernel.layout->size(); ++index) {
     const Parameter& parameter = (*kernel.layout)[index];
     if (parameter.size < kWordSize) continue;
-    if (pointers != nullptr && pointers[index] != nullptr) {
-      scan(parameter, index, static_cast<const char*>(pointers[index]), known, launch.args);
-    } else if (parameter.offset + parameter.size <= buffer.size()) {
-      scan(parameter, index, buffer.data() + parameter.offset, known, launch.args);
-    }
+    const char* bytes = pointers != nullptr ? static_cast<const char*>(pointers[index]) : nullptr;
+    if (!likely(bytes != nullptr) && parameter.offset + parameter.size <= buffer.size())
+      bytes = &buffer[parameter.offset];
+    if (bytes != nullptr) scan(parameter, index, bytes, known, launch.args);
   }
   return launch;
 }

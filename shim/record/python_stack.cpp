@@ -72,7 +72,7 @@ static_assert(std::all_of(kPythonLayouts.begin(), kPythonLayouts.end(), [](const
 /// they can all be fetched at once. These addresses are never read.
 class FramePlaces {
  public:
-  void prefetch() const {
+  [[gnu::always_inline]] void prefetch() const {
     for (size_t depth = 0; depth < deepest_; depth += 2) {
       __builtin_prefetch(places_[depth]);
       __builtin_prefetch(places_[depth + 1]);
@@ -174,7 +174,7 @@ struct Interpreter {
   }
 
   /// Only a frame that the interpreter owns runs anything but a code object. Asking would cost another cache line.
-  [[gnu::hot, gnu::noinline]] uint64_t hash_by_serial(const char* innermost) const {
+  uint64_t hash_by_serial(const char* innermost) const {
     PythonLayout late = kLateLayout;  // What the compiler knows of it makes the loop half as long.
     late.owner = std::max<uint16_t>(layout.owner, 1);
     const size_t serial_place = layout.serial;
@@ -244,7 +244,7 @@ size_t capture_python_stack(std::span<PythonFrame, kMostPythonFrames> frames) {
   return count;
 }
 
-[[gnu::hot]] uint64_t hash_python_stack() {
+[[gnu::hot, gnu::flatten, gnu::noinline]] uint64_t hash_python_stack() {
   const Interpreter* python = interpreter.load(std::memory_order_acquire);
   const char* frame = python != nullptr ? python->innermost_frame() : nullptr;
   if (frame == nullptr) return 0;

@@ -102,8 +102,9 @@ void Recorder::give_up() {
 }
 
 void Recorder::capture_stack(Origin& origin) {
-  std::optional<CallLock> lock;
-  begin_event(origin, lock);
+  const CallPaths::Start start = start_of(origin);
+  const CallLock lock;
+  begin_event(origin, start);
 }
 
 void Recorder::publish_bounds() {
@@ -115,25 +116,16 @@ void Recorder::publish_bounds() {
 
 Recorded Recorder::record(Origin& origin, Event&& event) { return record_any(origin, event); }
 
-[[gnu::hot, gnu::flatten]] Site Recorder::begin_event(Origin& origin, std::optional<CallLock>& lock) {
-  if (origin.stack) [[unlikely]] {
-    lock.emplace();
-  } else {
-    const CallPaths::Start start = StackTable::here();
-    lock.emplace();
-    origin.stack = stacks_.recognise(start);
-    if (*origin.stack == CallPaths::kUnknown) [[unlikely]] {
-      origin.stack.reset();
-      lock.reset();
-      origin.stack = stacks_.unwind_from(start);
-      lock.emplace();
-    }
+[[gnu::hot, gnu::flatten]] Site Recorder::begin_event(Origin& origin, const CallPaths::Start& start) {
+  if (!origin.stack) [[likely]] {
+    const StackId known = stacks_.recognise(start);
+    origin.stack = likely(known != CallPaths::kUnknown) ? known : stacks_.unwind_from(start);
   }
   const Site& last = checker_.model().summary.last;
   return {last.seq + 1, std::max(clock_.now(), last.time), origin.api, *origin.stack};
 }
 
-bool Recorder::respond(std::optional<CallLock>& lock, bool is_fault) {
+bool Recorder::respond(bool is_fault) {
   writer_->write_findings();
   standings_.resize(checker_.findings().all().size(), suppressions_.empty() ? Standing::kShown : Standing::kPending);
   std::vector<size_t> fresh;
@@ -145,8 +137,8 @@ bool Recorder::respond(std::optional<CallLock>& lock, bool is_fault) {
   }
   const std::string complaint = std::exchange(complaint_, {});
   const bool start_thread = chores_.take_need_for_thread();
-  lock.reset();
 
+  const CallLock::Pause pause;
   if (start_thread) chores_.start_thread();
   if (!complaint.empty()) warn(fmt::format("cannot write the trace: {}. The program and its checks go on.", complaint));
   for (const size_t index : fresh) {

@@ -75,12 +75,16 @@ class Recorder {
   void open_trace();
   template <class E>
   Recorded record_any(Origin& origin, E& event);
-  /// Takes the lock, and gives the origin its stack.
-  [[gnu::noinline]] Site begin_event(Origin& origin, std::optional<CallLock>& lock);
+  [[gnu::always_inline]] static CallPaths::Start start_of(const Origin& origin) {
+    return likely(!origin.stack) ? StackTable::here() : CallPaths::Start{};
+  }
+  /// Gives the origin its stack. Call under the lock, which it may give up for a while.
+  [[gnu::noinline]] Site begin_event(Origin& origin, const CallPaths::Start& start);
   void publish_bounds();
   static void after_fork(bool sound);
-  /// Stores what the event has raised, gives up the lock and tells the user. True if the call is to be refused.
-  [[gnu::noinline]] bool respond(std::optional<CallLock>& lock, bool is_fault);
+  /// Stores what the event has raised, and tells the user. True if the call is to be refused. Call under the lock,
+  /// which it gives up for a while.
+  [[gnu::cold, gnu::noinline]] bool respond(bool is_fault);
   /// Prints a new finding, unless it is suppressed. True if that was an error.
   bool announce(size_t index);
 
@@ -107,9 +111,10 @@ template <class E>
 Recorded Recorder::record_any(Origin& origin, E& event) {
   const KeepErrno keep_errno;
   checker_.prefetch_shortcuts(event);
-  std::optional<CallLock> lock;
-  const Site site = begin_event(origin, lock);
+  const CallPaths::Start start = start_of(origin);
+  const CallLock lock;
   checker_.prefetch_blocks(event);
+  const Site site = begin_event(origin, start);
   if constexpr (std::is_same_v<E, Launch>) checker_.sift(event.args);
   bool is_fault = false;
   if constexpr (!Frequent<E>) {
@@ -123,7 +128,7 @@ Recorded Recorder::record_any(Origin& origin, E& event) {
   if (!Frequent<E>) publish_bounds();  // None of the frequent ones adds memory.
   if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
     return {site.seq};
-  return {site.seq, respond(lock, is_fault)};
+  return {site.seq, respond(is_fault)};
 }
 
 }  // namespace hipsentry

@@ -57,6 +57,7 @@ StackId StackTable::recognise(const CallPaths::Start& start) {
 
 StackId StackTable::unwind_from(const CallPaths::Start& start) {
   const KeepErrno keep_errno;
+  const CallLock::Pause pause;
   const ForkShield shield;
   find_own_stack();
   const CapturedStack stack;

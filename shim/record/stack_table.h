@@ -43,7 +43,7 @@ class StackTable {
 
   void prefetch_next() { paths_.prefetch_next(); }
 
-  /// The sure way. Call with no lock held.
+  /// The sure way. Call under the CallLock, which it gives up for a while.
   [[gnu::noinline]] StackId unwind_from(const CallPaths::Start& start);
 
  private:

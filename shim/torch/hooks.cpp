@@ -12,7 +12,7 @@ HIPSENTRY_HOOK(LayerCall, _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE,
   constexpr int kCuda = 1;
   constexpr int kHip = 6;
   const int type = device & 0xff;
-  if (type == kCuda || type == kHip) {
+  if (type == kCuda || type == kHip) [[likely]] {
     call.set_device(device >> 8);
     if (size > 0) call.record(TensorAlloc{Address::of(pointer), static_cast<uint64_t>(size)});
     if (size < 0) call.record(TensorFree{Address::of(pointer)});

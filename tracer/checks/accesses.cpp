@@ -58,7 +58,7 @@ class WorkCheck {
 
   void check_pointer() {
     if (Block* block = model_.blocks.live_at(address_)) [[likely]] {
-      if (block->device != stream_.device && block->in_device_memory() && !is_guess()) check_device(*block);
+      if (!likely(block->device == stream_.device) && block->in_device_memory() && !is_guess()) check_device(*block);
       use(*block);
       check_tensor(*block);
     } else {
@@ -162,7 +162,7 @@ class WorkCheck {
 
   void use(Block& block) {
     if (stream_.capture != 0) return;
-    if (block.kind == MemoryKind::kPool && !is_guess()) check_allocation_ordered(context_, block, stream_);
+    if (!likely(block.kind != MemoryKind::kPool) && !is_guess()) check_allocation_ordered(context_, block, stream_);
     note_use(block, is_guess());
   }
 
@@ -346,7 +346,7 @@ void apply(const Context& context, const Copy& copy) {
 
 [[gnu::hot, gnu::flatten]] void apply(const Context& context, const Launch& launch) {
   ++context.model.summary.launches;
-  if (launch.opaque) ++context.model.summary.opaque_launches;
+  context.model.summary.opaque_launches += launch.opaque ? 1 : 0;
   const Stream& stream = submit(context, launch.stream, launch.kernel,
                                 [&] { return NodeWork{.kernel = launch.kernel, .args = launch.args}; });
   WorkCheck(context, stream, launch.kernel).check(launch.args);

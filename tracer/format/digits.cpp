@@ -7,7 +7,8 @@ constexpr uint32_t kNineDigits = 100'000'000;
 
 template <class Digits>
 char* put_leading_digits(char* at, Digits digits) {
-  return put_digits(at, digits, static_cast<unsigned>(__builtin_ctzll(digits)) / 8);
+  constexpr Digits kLastDigit = Digits{1} << (8 * (sizeof digits - 1));  // It stays even if it is zero.
+  return put_digits(at, digits, static_cast<unsigned>(__builtin_ctzll(digits | kLastDigit)) / 8);
 }
 
 [[gnu::noinline]] char* put_very_long_decimal(char* at, uint64_t value) {

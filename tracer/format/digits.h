@@ -35,7 +35,7 @@ char* put_digits(char* at, Digits digits, unsigned skipped = 0) {
   return at + sizeof text - skipped;
 }
 
-/// The value is not zero.
+/// For a value that seldom has just one digit.
 char* put_long_decimal(char* at, uint64_t value);
 
 inline char* put_decimal(char* at, uint64_t value) {

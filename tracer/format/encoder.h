@@ -1,10 +1,12 @@
 // Turns events, definitions and state into lines of JSON. Empty, absent and false members are left out.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "tracer/events.h"
 #include "tracer/format/digits.h"
+#include "tracer/likely.h"
 
 namespace hipsentry {
 
@@ -75,8 +77,10 @@ class Encoder {
    private:
     template <class T>
     static bool is_blank(const T& value) {
-      if constexpr (kIsAnyOf<T, bool, Name, StackId, KernelId, ModuleId>) {
-        return value == T{};
+      if constexpr (kIsAnyOf<T, Name, StackId, KernelId, ModuleId>) {
+        return !likely(value != T{});
+      } else if constexpr (std::is_same_v<T, bool>) {
+        return likely(!value);
       } else if constexpr (requires { value.has_value(); }) {
         return !value.has_value();
       } else if constexpr (requires { value.empty(); }) {
@@ -101,7 +105,9 @@ class Encoder {
     template <class T>
     void put(const T& value) {
       if constexpr (std::is_same_v<T, bool>) {
-        raw(value ? "true" : "false");
+        value ? raw("true") : raw("false");
+      } else if constexpr (std::is_same_v<T, uint64_t>) {
+        at_ = put_long_decimal(at_, value);
       } else if constexpr (std::is_unsigned_v<T>) {
         at_ = put_decimal(at_, value);
       } else if constexpr (std::is_integral_v<T>) {
@@ -116,13 +122,13 @@ class Encoder {
         raw("\"");
       } else if constexpr (NamedEnum<T>) {
         static constexpr auto kNames = padded_names<T>();
-        const PaddedName& name = kNames[static_cast<size_t>(value)];
-        put_short(name.letters.data(), name.size);
+        const auto& name = kNames[static_cast<size_t>(value)];
+        put_short<sizeof name>(name.data(), static_cast<size_t>(name.back()));
       } else if constexpr (std::is_enum_v<T>) {
-        at_ = put_decimal(at_, static_cast<uint64_t>(value));
+        at_ = put_long_decimal(at_, static_cast<uint64_t>(value));
       } else if constexpr (std::is_same_v<T, Name>) {
-        if (value.is_plain() && value.text().size() <= Name::kReadable) [[likely]]
-          return put_short(value.text().data(), value.text().size());
+        if (likely(value.is_plain()) && likely(value.text().size() <= Name::kReadable))
+          return put_short<Name::kReadable>(value.text().data(), value.text().size());
         at_ = encoder_.put_text(offset(), value.text());
       } else if constexpr (std::is_same_v<T, std::string>) {
         at_ = encoder_.put_text(offset(), value);
@@ -147,9 +153,10 @@ class Encoder {
     }
 
     /// A copy of a fixed size needs no call.
+    template <size_t kReadable>
     void put_short(const char* letters, size_t size) {
       raw("\"");
-      std::memcpy(at_, letters, Name::kReadable);
+      std::memcpy(at_, letters, kReadable);
       at_ += size;
       raw("\"");
     }
@@ -159,17 +166,15 @@ class Encoder {
     bool opening_ = false;  ///< The next member is an object's first, so its comma becomes the brace.
   };
 
-  struct PaddedName {
-    std::array<char, Name::kReadable> letters{};
-    size_t size = 0;
-  };
-
+  /// Each has its length in its last byte.
   template <NamedEnum E>
   static constexpr auto padded_names() {
     constexpr auto kNames = enum_names(E{});
-    std::array<PaddedName, kNames.size()> padded;
+    constexpr size_t kLongest = std::ranges::max(kNames, {}, &std::string_view::size).size();
+    std::array<std::array<char, round_up(kLongest + 1, 8)>, kNames.size()> padded{};
     for (size_t i = 0; i < kNames.size(); ++i) {
-      for (const char letter : kNames[i]) padded[i].letters.at(padded[i].size++) = letter;
+      std::copy(kNames[i].begin(), kNames[i].end(), padded[i].begin());
+      padded[i].back() = static_cast<char>(kNames[i].size());
     }
     return padded;
   }

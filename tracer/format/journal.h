@@ -5,6 +5,7 @@
 #include "tracer/format/encoder.h"
 #include "tracer/format/header.h"
 #include "tracer/format/mapped_file.h"
+#include "tracer/likely.h"
 
 namespace hipsentry {
 
@@ -47,14 +48,13 @@ class Journal {
   /// Writes a line that needs no definition and no system call, and returns its length. Any other gives zero.
   template <class... Parts>
   size_t write_at_once(const Parts&... parts) {
-    bool defined = !full_;
-    auto check = [&](auto id) { defined &= seen(id).has(id); };
+    bool defined = likely(!full_);
+    auto check = [&](auto id) { defined = defined && seen(id).has(id); };
     (each_id(parts, check), ...);
-    if (!defined) [[unlikely]]
-      return 0;
+    if (!defined) return 0;
     encoder_.clear();
     encoder_.line(parts...);
-    return file_.append_at_once(encoder_.text()) ? encoder_.text().size() : 0;
+    return likely(file_.append_at_once(encoder_.text())) ? encoder_.text().size() : 0;
   }
 
   /// Writes a frame again, now that it has sources.
@@ -67,7 +67,9 @@ class Journal {
   template <class Id>
   class Seen {
    public:
-    bool has(Id id) const { return static_cast<size_t>(id) < seen_.size() && seen_[static_cast<size_t>(id)] != 0; }
+    bool has(Id id) const {
+      return likely(static_cast<size_t>(id) < seen_.size()) && likely(seen_[static_cast<size_t>(id)] != 0);
+    }
 
     bool first_time(Id id) {
       if (has(id)) return false;

@@ -4,7 +4,7 @@ namespace hipsentry {
 
 Block& BlockTable::add(Block&& block) {
   const Range range = block.range;
-  bounds_ = bounds_.joined(range);
+  occupy(range);
   Index::Place place = index_.seek(range.address);
   while (reaches(place, range)) {
     const Index::Span old = index_[place];
@@ -43,7 +43,7 @@ void BlockTable::remember(FreedBlock freed, const std::vector<Range>& unowned) {
     const Index::Place place = index_.seek(part.address);
     if (part.size == 0 || !whole.contains(part.address) || part.end() > whole.end() || reaches(place, part)) continue;
     index_.insert(place, {part.address, part.end(), &life});
-    bounds_ = bounds_.joined(part);
+    occupy(part);
     ++life.spans;
   }
 }
@@ -170,6 +170,15 @@ BlockTable::Index::Place BlockTable::next_span_of(const Life& life, Address from
   Index::Place place = index_.seek(from);
   while (index_[place].owner != &life) place = index_.next(place);
   return place;
+}
+
+void BlockTable::occupy(Range range) {
+  bounds_ = bounds_.joined(range);
+  const uint64_t further = (range.end() - 1).value / kGranule - range.address.value / kGranule;
+  for (uint64_t granule = 0; granule <= std::min<uint64_t>(further, kShortcuts); ++granule) {
+    Life*& shortcut = shortcuts_[wide_shortcut_for(range.address + granule * kGranule)];
+    if (shortcut == &nobody_) shortcut = &several_;
+  }
 }
 
 void BlockTable::erase(Life& life) {

@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "tracer/likely.h"
 #include "tracer/model/block.h"
 #include "tracer/model/span_index.h"
 #include "tracer/prefetch.h"
@@ -35,7 +36,7 @@ class BlockTable {
 
   Block* live_at(Address address) {
     Life* life = owner_of(address);
-    return life != nullptr && life->live ? &life->record.block : nullptr;
+    return likely(life != nullptr) && likely(life->live) ? &life->record.block : nullptr;
   }
 
   /// The freed block that was the last owner of the address.
@@ -51,7 +52,8 @@ class BlockTable {
   }
   [[gnu::always_inline]] void prefetch_block(Address address) const {
     const Life* life = shortcuts_[wide_shortcut_for(address)];
-    if (life == &nobody_) life = shortcuts_[narrow_shortcut_for(address)];
+    if (life == &several_) [[unlikely]]
+      life = shortcuts_[narrow_shortcut_for(address)];
     prefetch_lines<Intent::kWrite>(life, 2);
   }
 
@@ -93,7 +95,9 @@ class BlockTable {
     bool whole : 1 = false;  ///< It has one span, which is all of its range, and that does not wrap around.
     FreedBlock record;
 
-    bool has(Address address) const { return whole && address - record.block.range.address < record.block.range.size; }
+    bool has(Address address) const {
+      return likely(whole) && likely(address - record.block.range.address < record.block.range.size);
+    }
   };
   using Index = SpanIndex<Life*>;
 
@@ -108,9 +112,10 @@ class BlockTable {
   }
 
   [[gnu::always_inline]] Life* owner_of(Address address) {
-    if (Life* life = shortcuts_[wide_shortcut_for(address)]; life->has(address)) [[likely]]
+    Life* life = shortcuts_[wide_shortcut_for(address)];
+    if (life->has(address)) [[likely]]
       return life;
-    return owner_by_address(address);
+    return life == &nobody_ ? nullptr : owner_by_address(address);
   }
 
   [[gnu::noinline]] Life* owner_by_address(Address address);
@@ -120,13 +125,15 @@ class BlockTable {
   bool reaches(Index::Place place, Range range) const;
   Index::Place cut(Index::Place place, Range range);
   Index::Place next_span_of(const Life& life, Address from) const;
+  void occupy(Range range);
   void erase(Life& life);
   void append_to_history(Life& life);
   void archive(Life& life);
   bool is_archived(const FreedBlock& freed) const;
 
   Range bounds_;
-  Life nobody_;
+  Life nobody_;   ///< As a wide shortcut: no block was ever in its granules.
+  Life several_;  ///< As a wide shortcut: ask the narrow one.
   /// The blocks that addresses were last found in. None is ever cleared, since the pool's blocks are not whole.
   std::vector<Life*> shortcuts_ = std::vector<Life*>(2 * kShortcuts, &nobody_);
   Index index_;

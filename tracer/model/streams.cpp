@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tracer/likely.h"
 #include "tracer/text.h"
 
 namespace hipsentry {
@@ -55,7 +56,7 @@ Stream* Streams::find(StreamId id) {
 
 Stream& Streams::get(const Caller& caller, Handle handle, uint64_t seq) {
   const StreamId id = id_of(caller, handle);
-  return latest_ != nullptr && latest_->id == id ? *latest_ : find_or_add(caller, id, seq);
+  return likely(latest_ != nullptr) && likely(latest_->id == id) ? *latest_ : find_or_add(caller, id, seq);
 }
 
 [[gnu::noinline]] Stream& Streams::find_or_add(const Caller& caller, StreamId id, uint64_t seq) {

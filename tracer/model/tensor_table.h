@@ -6,6 +6,7 @@
 
 #include <functional>
 
+#include "tracer/likely.h"
 #include "tracer/model/block.h"
 #include "tracer/model/span_list.h"
 
@@ -82,7 +83,7 @@ class TensorTable {
   [[gnu::always_inline]] const Span* owner_of(Address address) {
     if (address - bounds_.address >= bounds_.size) return nullptr;
     const Span& span = spans_.floor(address);
-    return address < span.end && !is_forgotten(span.owner) ? &span : nullptr;
+    return likely(address < span.end) && likely(!is_forgotten(span.owner)) ? &span : nullptr;
   }
 
   static Block block_of(Range range, const Birth& birth);
