@@ -2,6 +2,7 @@
 
 #include <linux/close_range.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,9 +11,34 @@
 #include <thread>
 #include <utility>
 
+#include "shim/record/messages.h"
 #include "shim/record/recorder.h"
 
 namespace hipsentry {
+
+namespace {
+
+/// Never more than there are. The upper half has the process's id, since a forked child has none of its parent's.
+std::atomic<uint64_t> helpers = 0;
+
+uint64_t count_in_this_process(uint64_t value) {
+  return value >> 32 == static_cast<uint64_t>(getpid()) ? value & UINT32_MAX : 0;
+}
+
+void run_as_helper(const std::function<void()>& work) {
+  pthread_setname_np(pthread_self(), "hipsentry");
+  const uint64_t none = static_cast<uint64_t>(getpid()) << 32;
+  for (uint64_t seen = helpers; !helpers.compare_exchange_weak(seen, none + count_in_this_process(seen) + 1);) {
+  }
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    Recorder::give_up();
+  }
+  --helpers;
+}
+
+}  // namespace
 
 std::optional<std::string> start_helper_thread(std::function<void()> work) {
   sigset_t all;
@@ -21,19 +47,33 @@ std::optional<std::string> start_helper_thread(std::function<void()> work) {
   pthread_sigmask(SIG_SETMASK, &all, &before);
   std::optional<std::string> problem;
   try {
-    std::thread([work = std::move(work)] {
-      pthread_setname_np(pthread_self(), "hipsentry");
-      try {
-        work();
-      } catch (const std::bad_alloc&) {
-        Recorder::give_up();
-      }
-    }).detach();
+    std::thread(run_as_helper, std::move(work)).detach();
   } catch (const std::exception& failure) {
     problem = failure.what();
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return problem;
+}
+
+std::optional<std::string> start_kept_helper_thread(std::function<void()> work) {
+  return start_helper_thread([work = std::move(work)] {
+    try {
+      std::thread(run_as_helper, work).join();
+    } catch (const std::system_error& failure) {
+      warn(std::string("cannot start a helper thread: ") + failure.what());
+    }
+  });
+}
+
+bool only_helpers_are_left() {
+  // A main thread that has ended no longer has the program's file. It still has its entry, as `.` and `..` do.
+  constexpr uint64_t kOtherEntries = 3;
+  char letter = 0;
+  if (readlink("/proc/self/exe", &letter, 1) >= 0 || errno != ENOENT) return false;
+  const uint64_t before = count_in_this_process(helpers);
+  struct stat threads {};
+  if (stat("/proc/self/task", &threads) != 0) return false;
+  return threads.st_nlink == std::min(before, count_in_this_process(helpers)) + kOtherEntries;
 }
 
 bool leave_programs_descriptors() { return syscall(SYS_close_range, 0U, ~0U, CLOSE_RANGE_UNSHARE) == 0; }
@@ -50,16 +90,7 @@ bool Chores::take_need_for_thread() {
 }
 
 void Chores::start_thread() {
-  // The last thread of a process runs its exit handlers, and needs its descriptors. So one that has them outlives the
-  // worker. Without either, the writer does its own work.
-  start_helper_thread([this] {
-    pthread_t worker{};
-    const auto work = [](void* chores) -> void* {
-      static_cast<Chores*>(chores)->serve();
-      return nullptr;
-    };
-    if (pthread_create(&worker, nullptr, work, this) == 0) pthread_join(worker, nullptr);
-  });
+  start_kept_helper_thread([this] { serve(); });  // Without it, the writer does its own work.
 }
 
 void Chores::start_child() {

@@ -12,6 +12,13 @@ namespace hipsentry {
 /// Call with no lock held. Returns what went wrong, if no thread could be started.
 std::optional<std::string> start_helper_thread(std::function<void()> work);
 
+/// For work that leaves the program's descriptors. The last thread of a process runs its exit handlers, and needs
+/// them, so a second thread that keeps them outlives the worker.
+std::optional<std::string> start_kept_helper_thread(std::function<void()> work);
+
+/// Whether all the program's threads have ended, so that the process would end but for the helpers.
+bool only_helpers_are_left();
+
 /// Gives the calling thread a table of descriptors of its own, which is empty. The program can then neither close a
 /// file that the thread has open, nor have its own taken for it. False before Linux 5.9.
 bool leave_programs_descriptors();

@@ -46,15 +46,21 @@ void report_hangs(Recorder& recorder) {
   for (auto& [origin, hang] : overdue) recorder.record(origin, hang);
 }
 
+/// Ends once the program has, so as to keep no process alive.
 template <class Task>
-void repeat(std::chrono::nanoseconds interval, bool opens_files, Task task) {
-  const auto problem = start_helper_thread([=] {
-    if (opens_files) leave_programs_descriptors();
-    while (Recorder::attached() != nullptr) {
-      std::this_thread::sleep_for(std::max<std::chrono::nanoseconds>(interval, std::chrono::milliseconds(1)));
-      task();
+void repeat(std::chrono::nanoseconds interval, Task task) {
+  constexpr std::chrono::nanoseconds kLongestSleep = std::chrono::seconds(1);
+  while (Recorder::attached() != nullptr) {
+    for (auto left = std::max<std::chrono::nanoseconds>(interval, std::chrono::milliseconds(1)); left.count() > 0;
+         left -= kLongestSleep) {
+      std::this_thread::sleep_for(std::min(left, kLongestSleep));
+      if (only_helpers_are_left()) return;
     }
-  });
+    task();
+  }
+}
+
+void warn_of(const std::optional<std::string>& problem) {
   if (problem) warn("cannot start a helper thread: " + *problem);
 }
 
@@ -68,10 +74,15 @@ void start_watchdog(Recorder& recorder) {
       // A forked child has none of its parent's threads.
       for (Seat* seat = &first_seat; seat != nullptr; seat = seat->next) seat->taken = false;
     }
-    repeat(std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1)), false,
-           [&recorder] { report_hangs(recorder); });
+    const auto interval = std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1));
+    warn_of(start_helper_thread([interval, &recorder] { repeat(interval, [&] { report_hangs(recorder); }); }));
   }
-  if (options.sync_interval.count() > 0) repeat(options.sync_interval, true, [&recorder] { recorder.sync_to_disk(); });
+  if (options.sync_interval.count() > 0) {
+    warn_of(start_kept_helper_thread([&recorder] {
+      leave_programs_descriptors();
+      repeat(recorder.options().sync_interval, [&] { recorder.sync_to_disk(); });
+    }));
+  }
 }
 
 [[gnu::hot]] WatchedCall::WatchedCall(const Origin& origin) {

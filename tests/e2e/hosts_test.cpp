@@ -50,6 +50,30 @@ TEST_CASE("threads, fork, exec, callbacks, exceptions and static objects") {
   }
 }
 
+TEST_CASE("the shim's threads keep no process alive") {
+  for (const std::string& runtime : runtimes()) {
+    INFO(runtime);
+    const Checked run(scenario(runtime, "main_thread_ends_first"), on_software_gpu(runtime),
+                      {"--hang-timeout", "1m", "--sync-interval", "30m"});
+    CHECK(run.outcome.code == 0);
+    CHECK(run.outcome.out == "the last word");
+    CHECK(run.report.process().at("exit_status") == 0);
+  }
+}
+
+TEST_CASE("a pointer is found in any slot of a large argument") {
+  const Checked run(scenario("system", "pointer_in_each_slot"), on_any_gpu("system"));
+  CHECK(run.report.verdict() == "clean");
+  size_t launches = 0;
+  for (const std::string& line : lines_of(read_file(run.folder.files("trace", "000000").at(0)))) {
+    const Json event = Json::parse(line);
+    if (event.at("event") != "launch") continue;
+    ++launches;
+    CHECK(event.at("args") == Json::array({{{"index", 0}, {"address", run.outcome.out}, {"in", "word"}}}));
+  }
+  CHECK(launches == 33);
+}
+
 TEST_CASE("the program's descriptors, children and limits are left alone") {
   for (const std::string& runtime : runtimes()) {
     for (const std::string name :

@@ -8,8 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -171,6 +173,34 @@ SCENARIO(exceptions_and_thread_exit) {
     use_the_gpu();
     pthread_exit(nullptr);
   }).join();
+}
+
+// The other slots hold words that differ from a pointer in one half. The last launch has it where `used` goes.
+SCENARIO(pointer_in_each_slot) {
+  char* block = new_block(64);
+  std::printf("%p", static_cast<void*>(block));
+  for (size_t slot = 0; slot <= 32; ++slot) {
+    std::array<uintptr_t, 33> words{};
+    for (size_t i = 0; i < words.size(); ++i) {
+      const uintptr_t change = i == slot ? 0 : i % 2 == 0 ? uintptr_t{1} << 62 : uintptr_t{1} << 31;
+      words[i] = reinterpret_cast<uintptr_t>(block) ^ change;
+    }
+    WideArguments arguments{};
+    std::memcpy(&arguments, words.data(), sizeof arguments);
+    void* parameter = &arguments;
+    CHECK(hipLaunchKernel(reinterpret_cast<const void*>(hold_wide), 1, 1, &parameter, 0, nullptr));
+  }
+  CHECK(hipFree(block));
+}
+
+// The process ends with its last thread, which writes out what printf has kept.
+SCENARIO(main_thread_ends_first) {
+  CHECK(hipFree(nullptr));
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    std::printf("the last word");
+  }).detach();
+  pthread_exit(nullptr);
 }
 
 // The program's files take the numbers of every descriptor, and must come to no harm.

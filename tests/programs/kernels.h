@@ -19,6 +19,9 @@ __global__ void touch_packed(TwoPointers pointers);
 __global__ void touch_wide(WideArguments arguments);
 __global__ void touch_range(const char* begin, const char* end);
 
+/// It reads nothing.
+__global__ void hold_wide(WideArguments arguments);
+
 __global__ void poke(char* pointer, long offset, char value);
 
 /// Reads the byte that the table's first entry points at.

@@ -12,5 +12,6 @@ __global__ void touch_range(const char* begin, const char* end) {
   if (begin != end) read(begin);
 }
 
+__global__ void hold_wide(WideArguments /*arguments*/) {}
 __global__ void poke(char* pointer, long offset, char value) { pointer[offset] = value; }
 __global__ void chase(char* const* table) { read(table[0]); }
