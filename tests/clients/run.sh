@@ -24,13 +24,14 @@ opencl_results() {
   sed -nE 's/^[0-9]+ (<\.\.\. )?(cl\w+).* = (0x\w{9,}|(\S+))$/\2: Returned \4/p; $s/^[0-9]+ /exit: /p' calls
 }
 
-# both_ways NAME hip|opencl COMMAND...
+# shimmed NAME hip|opencl COMMAND...
+shimmed() {
+  rm -rf "$1.trace"
+  "$2_results" LD_PRELOAD="$build/lib/libhipsentry.so" HIPSENTRY_OUTPUT="$1.trace" "${@:3}" >"$1.shimmed"
+}
 both_ways() {
-  local name=$1 results=$2_results
-  shift 2
-  rm -rf "$name.trace"
-  "$results" "$@" >"$name.plain"
-  "$results" LD_PRELOAD="$build/lib/libhipsentry.so" HIPSENTRY_OUTPUT="$name.trace" "$@" >"$name.shimmed"
+  "$2_results" "${@:3}" >"$1.plain"
+  shimmed "$@"
 }
 
 # The shim may add queries of its own between the program's calls.
@@ -51,7 +52,7 @@ GGML_CUDA_DISABLE_GRAPHS=1 both_ways ggml hip ./test-backend-ops -b ROCm0 -p '^(
   -o MUL_MAT,OUT_PROD,SOFT_MAX,SUM_ROWS,PAD,CONCAT
 expect_same_calls ggml
 
-HIPSENTRY_HOLD_ADDRESSES=0 both_ways graphs hip ./test-backend-ops -b ROCm0 -o SCALE,SUM_ROWS,CONCAT
+HIPSENTRY_HOLD_ADDRESSES=0 shimmed graphs hip ./test-backend-ops -b ROCm0 -o SCALE,SUM_ROWS,CONCAT
 grep -q 'hipGraphLaunch: Returned hipSuccess' graphs.shimmed || { echo "FAILED graphs: ggml launched none"; exit 1; }
 
 both_ways clpeak opencl clpeak --compute-sp --global-bandwidth

@@ -56,9 +56,30 @@ TEST_CASE("numbers of every length are written as printf writes them") {
   for (const uint64_t value : values) {
     std::array<char, kDigitRoom> text{};
     if (std::string(text.data(), put_decimal(text.data(), value)) != fmt::format("{}", value) ||
+        std::string(text.data(), put_long_decimal(text.data(), value)) != fmt::format("{}", value) ||
         std::string(text.data(), put_hexadecimal(text.data(), value)) != fmt::format("{:x}", value))
       wrong.push_back(value);
   }
+  CHECK(wrong == std::vector<uint64_t>{});
+}
+
+TEST_CASE("a steady number is right across each change of its leading digits") {
+  std::vector<uint64_t> wrong;
+  const auto try_out = [&](auto decimal) {
+    const auto put = [&](uint64_t value) {
+      std::array<char, kDigitRoom> text{};
+      if (std::string(text.data(), decimal.put(text.data(), value)) != fmt::format("{}", value)) wrong.push_back(value);
+    };
+    for (uint64_t power = 1, digits = 1; digits <= 20; power *= 10, ++digits) {
+      for (const uint64_t middle : {power, power * 2, power + 10'000, power + 100'000'000}) {
+        for (const uint64_t value : {middle - 1, middle - 1, middle, middle, middle + 1, middle - 1}) put(value);
+      }
+    }
+    for (const uint64_t value : {UINT64_MAX, UINT64_MAX, uint64_t{0}}) put(value);
+  };
+  try_out(SteadyDecimal<0>());
+  try_out(SteadyDecimal<4>());
+  try_out(SteadyDecimal<8>());
   CHECK(wrong == std::vector<uint64_t>{});
 }
 

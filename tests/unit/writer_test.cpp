@@ -84,6 +84,33 @@ TEST_CASE("chores on another thread lose no line, and leave no blanks") {
   CHECK(right > kLines / 2);
 }
 
+TEST_CASE("frequent events make the same files whichever way they are written") {
+  const Folder folder;
+  for (const std::string way : {"typed", "general"}) {
+    Story story;
+    for (int id = 0; id < 61; ++id) story.dictionary.stacks.add({});
+    TraceWriter writer(folder / way, {.process = "test"}, kMiB, story.dictionary, story.checker,
+                       [](const std::string& problem) { FAIL(problem); });
+    story.before_check = [&](const Record& record) {
+      const auto* alloc = std::get_if<TensorAlloc>(&record.event);
+      const auto* launch = std::get_if<Launch>(&record.event);
+      if (way == "typed" && alloc != nullptr) return writer.write(record.site, record.caller, *alloc);
+      if (way == "typed" && launch != nullptr) return writer.write(record.site, record.caller, *launch);
+      writer.write(record);
+    };
+    for (uint64_t round = 0; round < 2000; ++round) {
+      story.call(TensorAlloc{block_at(round), round});
+      story.call(Launch{.args = std::vector<Argument>(round % 7, {1, block_at(round)})});
+    }
+    writer.trim();
+  }
+  const Words typed = folder.files("typed");
+  const Words general = folder.files("general");
+  REQUIRE(typed.size() == general.size());
+  CHECK(typed.size() > 3);
+  for (size_t i = 0; i < typed.size(); ++i) CHECK(read_file(typed[i]) == read_file(general[i]));
+}
+
 TEST_CASE("a link that is planted where a file will go is not followed") {
   const Folder folder;
   put_file(folder / "precious", "untouched");
