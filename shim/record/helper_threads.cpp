@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -38,38 +37,49 @@ void run_as_helper(const std::function<void()>& work) {
   --helpers;
 }
 
+/// It then no longer has the program's file.
+bool main_thread_has_ended() {
+  char letter = 0;
+  return readlink("/proc/self/exe", &letter, 1) < 0 && errno == ENOENT;
+}
+
+template <class StartThread>
+std::optional<std::string> try_to(StartThread start_thread) {
+  try {
+    start_thread();
+    return std::nullopt;
+  } catch (const std::exception& failure) {
+    return std::string("cannot start a helper thread: ") + failure.what();
+  }
+}
+
 }  // namespace
 
-std::optional<std::string> start_helper_thread(std::function<void()> work) {
+void start_helper_thread(std::function<void()> work) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::optional<std::string> problem;
-  try {
-    std::thread(run_as_helper, std::move(work)).detach();
-  } catch (const std::exception& failure) {
-    problem = failure.what();
-  }
+  const std::optional<std::string> problem = try_to([&] {
+    std::thread([work = std::move(work), before] {
+      run_as_helper(work);
+      // If this is the last thread, it goes on to run the program's exit handlers.
+      if (main_thread_has_ended()) pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    }).detach();
+  });
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return problem;
+  if (problem) warn(*problem);
 }
 
-std::optional<std::string> start_kept_helper_thread(std::function<void()> work) {
-  return start_helper_thread([work = std::move(work)] {
-    try {
-      std::thread(run_as_helper, work).join();
-    } catch (const std::system_error& failure) {
-      warn(std::string("cannot start a helper thread: ") + failure.what());
-    }
+void start_kept_helper_thread(std::function<void()> work) {
+  start_helper_thread([work = std::move(work)] {
+    if (const auto problem = try_to([&] { std::thread(run_as_helper, work).join(); })) warn(*problem);
   });
 }
 
 bool only_helpers_are_left() {
-  // A main thread that has ended no longer has the program's file. It still has its entry, as `.` and `..` do.
-  constexpr uint64_t kOtherEntries = 3;
-  char letter = 0;
-  if (readlink("/proc/self/exe", &letter, 1) >= 0 || errno != ENOENT) return false;
+  constexpr uint64_t kOtherEntries = 3;  // The main thread's, `.` and `..`.
+  if (!main_thread_has_ended()) return false;
   const uint64_t before = count_in_this_process(helpers);
   struct stat threads {};
   if (stat("/proc/self/task", &threads) != 0) return false;

@@ -9,12 +9,12 @@
 
 namespace hipsentry {
 
-/// Call with no lock held. Returns what went wrong, if no thread could be started.
-std::optional<std::string> start_helper_thread(std::function<void()> work);
+/// Call with no lock held. If no thread can be started, the user is told.
+void start_helper_thread(std::function<void()> work);
 
 /// For work that leaves the program's descriptors. The last thread of a process runs its exit handlers, and needs
 /// them, so a second thread that keeps them outlives the worker.
-std::optional<std::string> start_kept_helper_thread(std::function<void()> work);
+void start_kept_helper_thread(std::function<void()> work);
 
 /// Whether all the program's threads have ended, so that the process would end but for the helpers.
 bool only_helpers_are_left();

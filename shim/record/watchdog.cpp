@@ -2,8 +2,6 @@
 
 #include <thread>
 
-#include "shim/record/messages.h"
-
 namespace hipsentry {
 namespace {
 
@@ -60,10 +58,6 @@ void repeat(std::chrono::nanoseconds interval, Task task) {
   }
 }
 
-void warn_of(const std::optional<std::string>& problem) {
-  if (problem) warn("cannot start a helper thread: " + *problem);
-}
-
 }  // namespace
 
 void start_watchdog(Recorder& recorder) {
@@ -75,13 +69,13 @@ void start_watchdog(Recorder& recorder) {
       for (Seat* seat = &first_seat; seat != nullptr; seat = seat->next) seat->taken = false;
     }
     const auto interval = std::min<std::chrono::nanoseconds>(options.hang_timeout / 8, std::chrono::seconds(1));
-    warn_of(start_helper_thread([interval, &recorder] { repeat(interval, [&] { report_hangs(recorder); }); }));
+    start_helper_thread([interval, &recorder] { repeat(interval, [&] { report_hangs(recorder); }); });
   }
   if (options.sync_interval.count() > 0) {
-    warn_of(start_kept_helper_thread([&recorder] {
+    start_kept_helper_thread([&recorder] {
       leave_programs_descriptors();
       repeat(recorder.options().sync_interval, [&] { recorder.sync_to_disk(); });
-    }));
+    });
   }
 }
 

@@ -200,6 +200,11 @@ SCENARIO(main_thread_ends_first) {
     std::this_thread::sleep_for(std::chrono::milliseconds(300));
     std::printf("the last word");
   }).detach();
+  EXPECT(std::atexit([] {
+           sigset_t blocked;
+           pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
+           if (sigismember(&blocked, SIGTERM) != 0) std::printf(", with signals blocked");
+         }) == 0);
   pthread_exit(nullptr);
 }
 

@@ -193,6 +193,24 @@ TEST_CASE("the tensor table knows who owns each byte, also after a checkpoint") 
   }
 }
 
+TEST_CASE("the latest tensors at an address are known after their segment is gone") {
+  TensorTable table(4);
+  for (uint64_t id = 1; id <= 6; ++id) {
+    const Address address{id == 5 ? 200U : 100U};
+    table.add({address, 8}, {id}, {});
+    table.retire(address, {id}, {});
+  }
+  table.forget({{100}, 200});
+  CHECK_FALSE(table.knows({100}));
+  const auto latest = [&](size_t most) {
+    std::vector<uint64_t> ids;
+    for (const FreedBlock& freed : table.latest_freed_in({{104}, 1}, most)) ids.push_back(id_of(freed));
+    return ids;
+  };
+  CHECK(latest(2) == std::vector<uint64_t>{4, 6});
+  CHECK(latest(9) == std::vector<uint64_t>{3, 4, 6});
+}
+
 TEST_CASE("the tensor table stands the ends of the address space") {
   constexpr Address kTop{UINT64_MAX};
   TensorTable table(4);

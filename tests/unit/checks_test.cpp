@@ -83,6 +83,15 @@ TEST_CASE("a freed tensor is an error for later work only") {
   CHECK(story.launch({second}) == kNone);
 }
 
+TEST_CASE("a segment that is replaced unseen takes all its tensors along") {
+  Story story;
+  story.call(Alloc{block_at(0), 2 * kMiB});
+  story.call(TensorAlloc{block_at(0) + kMiB, 512});
+  REQUIRE(story.checker.model().tensors.live().size() == 1);
+  story.call(Alloc{block_at(0), 512});
+  CHECK(story.checker.model().tensors.live().empty());
+}
+
 TEST_CASE("a graph's nodes are looked at again only after something was freed") {
   Story story;
   const Handle stream{0x10};

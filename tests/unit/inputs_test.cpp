@@ -116,11 +116,12 @@ TEST_CASE("a code object that is cut short or scrambled gives no more kernels th
   const std::string image =
       bundle.substr(bundle.find("\x7f"
                                 "ELF"));
-  CHECK(read_as_code_object(image) == 6);
+  constexpr size_t kKernels = 7;
+  CHECK(read_as_code_object(image) == kKernels);
   for (size_t at = 0; at < 6000; at += 13) {
     std::string scrambled = image;
     scrambled[at] = '\xff';
-    CHECK(read_as_code_object(image.substr(0, at)) + read_as_code_object(scrambled) <= 12);
+    CHECK(read_as_code_object(image.substr(0, at)) + read_as_code_object(scrambled) <= 2 * kKernels);
   }
 }
 

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "tracer/checks/checks.h"
-
 namespace hipsentry {
 
 // The events that belong to no family of checks.

@@ -86,8 +86,8 @@ class Checker {
   const Dictionary& dictionary_;
   Model model_;
   FindingLog findings_;
-  OpenCall
-      call_;  ///< Of the event in hand. A frequent one that awaits no return has no use for it, and leaves it stale.
+  /// Of the event in hand. A frequent one that awaits no return has no use for it, and leaves it stale.
+  OpenCall call_;
 };
 
 }  // namespace hipsentry

@@ -99,7 +99,7 @@ void relate_earlier_owners(Finding& finding, const Context& context, Range range
                      freed.free.stack, freed.block.range.size);
     }
   };
-  relate_from(context.model.tensors.history());
+  relate_from(context.model.tensors.latest_freed_in(range, kMostListed));
   relate_from(context.model.blocks.history());
   relate_from(context.model.mappings.history());
 }

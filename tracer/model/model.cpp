@@ -12,6 +12,7 @@ void Model::make_room(Range range) {
   for (BlockTable* layer : {&blocks, &driver}) {
     layer->each_live_in(range, [&](const Block& block) {
       discharge(block);
+      if (layer == &blocks) tensors.forget(block.range);
       layer->take(block);
     });
     layer->reuse(range);

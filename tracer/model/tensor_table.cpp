@@ -74,6 +74,14 @@ std::vector<FreedBlock> TensorTable::history() const {
   return tensors;
 }
 
+std::vector<FreedBlock> TensorTable::latest_freed_in(Range range, size_t most) const {
+  std::vector<FreedBlock> tensors;
+  for (uint64_t free = frees_; free > frees_ - ring_size_ && tensors.size() < most;) {
+    if (ring_[--free % history_limit_].range.overlaps(range)) tensors.insert(tensors.begin(), freed_block(free));
+  }
+  return tensors;
+}
+
 void TensorTable::each_freed(const FreedVisitor& visit) const {
   std::multimap<uint64_t, Range> parts;
   spans_.each([&](const Span& span) {
@@ -119,10 +127,12 @@ FreedBlock TensorTable::freed_block(uint64_t free) const {
   return {block_of(past.range, {past.alloc, past.device, past.runtime}), past.free, past.freed_by};
 }
 
+/// It erases the forgotten spans that it passes, so that no later search has to pass them too.
 template <class Test>
 const TensorTable::Span* TensorTable::first_in(Range range, Test is_wanted) {
-  for (const Span* span = &spans_.floor(range.address); span->start < range.end(); span = &spans_.next(*span)) {
+  for (Span* span = &spans_.floor(range.address); span->start < range.end(); span = &spans_.next(*span)) {
     if (span->end > range.address && !is_forgotten(span->owner) && is_wanted(*span)) return span;
+    while (is_forgotten(spans_.next(*span).owner)) spans_.erase_after(*span);
   }
   return nullptr;
 }

@@ -41,6 +41,7 @@ class TensorTable {
   std::vector<Block> live() const;
   /// Oldest first.
   std::vector<FreedBlock> history() const;
+  std::vector<FreedBlock> latest_freed_in(Range range, size_t most) const;
 
   /// For checkpoints: the history, each with the parts that have had no owner since.
   void each_freed(const FreedVisitor& visit) const;
