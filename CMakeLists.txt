@@ -28,8 +28,8 @@ add_compile_options(-Wall -Wextra -Wconversion -Wno-missing-field-initializers -
 # For the code that every call of the program's passes through, and finds out of the caches. A wide load of two narrow
 # stores waits for all earlier stores, so pairs of members are not vectorised. Padding would be more lines to fetch.
 # The generic tuning clears small objects with `rep stos`, which is slow to start.
-set(CALL_PATH_OPTIONS -fno-plt -mprfchw -fno-tree-slp-vectorize
-  -mtune=skylake -fno-align-loops -fno-align-jumps -fno-align-labels)
+set(CALL_PATH_OPTIONS -fno-plt -mprfchw -fno-tree-slp-vectorize -mtune=skylake
+  "$<$<CXX_COMPILER_ID:GNU>:-fno-align-loops;-fno-align-jumps;-fno-align-labels>")
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

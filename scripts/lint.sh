@@ -17,7 +17,7 @@ tidy() {
     clang-tidy --quiet "$1" -- -x hip --cuda-host-only -nogpulib -nogpuinc -std=c++17 -D__HIP_PLATFORM_AMD__ \
       -include __clang_hip_runtime_wrapper.h -Ishim/include -DCODE_OBJECT='""' -Wno-deprecated-declarations
   else
-    clang-tidy --quiet -p "$build" --config-file=.clang-tidy "$1"
+    clang-tidy --quiet -p "$build" --config-file=.clang-tidy --extra-arg=-Wno-ignored-optimization-argument "$1"
   fi 2> >(grep -v 'warnings\? generated' >&2)
 }
 export -f tidy
