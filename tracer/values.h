@@ -41,6 +41,7 @@ struct Range {
 
   constexpr Address end() const { return address + size; }
   constexpr bool contains(Address other) const { return other >= address && other < end(); }
+  constexpr bool covers(Range part) const { return contains(part.address) && part.end() <= end(); }
   constexpr bool overlaps(Range other) const { return other.address < end() && address < other.end(); }
 
   /// The smallest range that has all the addresses of both.

@@ -17,18 +17,12 @@ namespace hipsentry {
 
 namespace {
 
-/// Never more than there are. The upper half has the process's id, since a forked child has none of its parent's.
+/// Never more than there are.
 std::atomic<uint64_t> helpers = 0;
-
-uint64_t count_in_this_process(uint64_t value) {
-  return value >> 32 == static_cast<uint64_t>(getpid()) ? value & UINT32_MAX : 0;
-}
 
 void run_as_helper(const std::function<void()>& work) {
   pthread_setname_np(pthread_self(), "hipsentry");
-  const uint64_t none = static_cast<uint64_t>(getpid()) << 32;
-  for (uint64_t seen = helpers; !helpers.compare_exchange_weak(seen, none + count_in_this_process(seen) + 1);) {
-  }
+  ++helpers;
   try {
     work();
   } catch (const std::bad_alloc&) {
@@ -80,11 +74,13 @@ void start_kept_helper_thread(std::function<void()> work) {
 bool only_helpers_are_left() {
   constexpr uint64_t kOtherEntries = 3;  // The main thread's, `.` and `..`.
   if (!main_thread_has_ended()) return false;
-  const uint64_t before = count_in_this_process(helpers);
+  const uint64_t before = helpers;
   struct stat threads {};
   if (stat("/proc/self/task", &threads) != 0) return false;
-  return threads.st_nlink == std::min(before, count_in_this_process(helpers)) + kOtherEntries;
+  return threads.st_nlink == std::min(before, helpers.load()) + kOtherEntries;
 }
+
+void forget_helper_threads() { helpers = 0; }
 
 bool leave_programs_descriptors() { return syscall(SYS_close_range, 0U, ~0U, CLOSE_RANGE_UNSHARE) == 0; }
 

@@ -19,6 +19,9 @@ void start_kept_helper_thread(std::function<void()> work);
 /// Whether all the program's threads have ended, so that the process would end but for the helpers.
 bool only_helpers_are_left();
 
+/// For a forked child, which has none of its parent's threads.
+void forget_helper_threads();
+
 /// Gives the calling thread a table of descriptors of its own, which is empty. The program can then neither close a
 /// file that the thread has open, nor have its own taken for it. False before Linux 5.9.
 bool leave_programs_descriptors();

@@ -93,6 +93,7 @@ void Recorder::open_trace() {
 
 void Recorder::after_fork(bool sound) {
   active = nullptr;
+  forget_helper_threads();
   if (!sound) given_up = true;
 }
 

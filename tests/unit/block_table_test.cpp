@@ -101,24 +101,25 @@ class Ranges {
  public:
   static constexpr size_t kSpace = 4096 + 512;
 
-  explicit Ranges(size_t seed) : random_(static_cast<unsigned>(seed)) {}
+  Ranges(size_t seed, Address lowest) : random_(static_cast<unsigned>(seed)), lowest_(lowest) {}
 
   Range next(uint64_t id) {
     constexpr size_t kStarts = 4096;
     const uint64_t phase = id / 1500 % 4;
-    if (phase == 1) return {{8 + random_() % 200 * 8}, id % 5 == 0 ? 8 + random_() % 4 * 8 : 8};
-    if (phase >= 2 && id % 3 != 0) return {{1 + (phase == 2 ? sweep_ += 2 : sweep_ -= 2) % kStarts}, 2};
-    return {{1 + random_() % kStarts}, 1 + random_() % (id % 97 == 0 ? 500 : 6)};
+    if (phase == 1) return {lowest_ + random_() % 200 * 8, id % 5 == 0 ? 8 + random_() % 4 * 8 : 8};
+    if (phase >= 2 && id % 3 != 0) return {lowest_ + (phase == 2 ? sweep_ += 2 : sweep_ -= 2) % kStarts, 2};
+    return {lowest_ + random_() % kStarts, 1 + random_() % (id % 97 == 0 ? 500 : 6)};
   }
 
  private:
   std::mt19937 random_;
+  Address lowest_;
   uint64_t sweep_ = 0;
 };
 
 TEST_CASE("the block table knows who owns each byte") {
   for (const size_t history : {1U, 7U, 300U}) {
-    Ranges ranges(history);
+    Ranges ranges(history, {0});
     BlockTable table(history);
     ByteMap map(Ranges::kSpace, history);
     for (uint64_t id = 1; id <= 24'000; ++id) {
@@ -164,7 +165,7 @@ TEST_CASE("the block table tells large blocks from those that take their place")
 
 TEST_CASE("the tensor table knows who owns each byte, also after a checkpoint") {
   for (const size_t history : {1U, 7U, 300U}) {
-    Ranges ranges(history);
+    Ranges ranges(history, {1});
     TensorTable table(history);
     ByteMap map(Ranges::kSpace, history);
     for (uint64_t id = 1; id <= 24'000; ++id) {

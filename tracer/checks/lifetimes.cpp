@@ -15,8 +15,6 @@ Block new_block(const Context& context, Range range, MemoryKind kind) {
           .alloc = context.site};
 }
 
-bool is_usable(Range range) { return !range.address.is_null() && range.end() > range.address; }
-
 void note_duration(const Context& context, uint64_t size) {
   constexpr int64_t kSlow = 100'000'000;
   constexpr size_t kSlowestKept = 5;

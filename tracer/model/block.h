@@ -66,6 +66,9 @@ class Uses {
   std::unique_ptr<std::vector<Use>> many_;
 };
 
+/// Whether an allocation can have the range.
+inline bool is_usable(Range range) { return !range.address.is_null() && range.end() > range.address; }
+
 /// What every use of a block reads comes first, to share a cache line.
 struct Block {
   Range range;

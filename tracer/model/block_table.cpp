@@ -41,7 +41,7 @@ void BlockTable::remember(FreedBlock freed, const std::vector<Range>& unowned) {
   const Range whole = life.record.block.range;
   for (const Range& part : unowned) {
     const Index::Place place = index_.seek(part.address);
-    if (part.size == 0 || !whole.contains(part.address) || part.end() > whole.end() || reaches(place, part)) continue;
+    if (part.size == 0 || !whole.covers(part) || reaches(place, part)) continue;
     index_.insert(place, {part.address, part.end(), &life});
     occupy(part);
     ++life.spans;

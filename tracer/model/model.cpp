@@ -38,7 +38,7 @@ void Model::restore(State state) {
                    with_table(saved.layer, [&](auto& table) { table.remember(std::move(saved.block)); });
                  },
                  [&](FreedState& saved) {
-                   with_table(saved.layer, [&](auto& table) { table.remember(saved.freed, saved.unowned); });
+                   with_table(saved.layer, [&](auto& table) { table.remember(std::move(saved.freed), saved.unowned); });
                  },
                  [&](Stream& saved) { streams.restore(std::move(saved)); },
                  [&](Marker& saved) { streams.restore(std::move(saved)); },

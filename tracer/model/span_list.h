@@ -54,6 +54,12 @@ class SpanList {
     make_spare(id);
   }
 
+  /// Up to the first span that is still wanted.
+  template <class Test>
+  void erase_obsolete_after(Span& before, Test is_obsolete) {
+    while (before.next != kLast && is_obsolete(next(before).owner)) erase_after(before);
+  }
+
   void move_start(Span& span, Address start) {
     span.start = start;
     put_hint(start, static_cast<uint32_t>(&span - spans_.data()));
@@ -147,13 +153,7 @@ class SpanList {
 
   template <class Test>
   [[gnu::cold, gnu::noinline]] void find_spares(Test is_obsolete) {
-    for (Span* before = &spans_[kFirst]; before->next != kLast;) {
-      if (is_obsolete(next(*before).owner)) {
-        erase_after(*before);
-      } else {
-        before = &next(*before);
-      }
-    }
+    for (uint32_t id = kFirst; id != kLast; id = spans_[id].next) erase_obsolete_after(spans_[id], is_obsolete);
     const size_t size = spans_.size();
     if (spares_ > size / 4 + 2) return;
     const size_t larger = size + size / 2 + 16;

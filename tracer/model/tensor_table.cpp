@@ -101,16 +101,15 @@ void TensorTable::remember(const FreedBlock& freed, const std::vector<Range>& un
   const uint64_t free = frees_;
   next_past() = {block.range, block.alloc, freed.free, freed.freed_by, block.device, block.runtime};
   for (const Range& part : unowned) {
-    const bool sound = !part.address.is_null() && part.end() > part.address && block.range.contains(part.address) &&
-                       part.end() <= block.range.end();
-    if (!sound || first_in(part, [](const Span& /*span*/) { return true; }) != nullptr) continue;
+    if (!is_usable(part) || !block.range.covers(part)) continue;
+    if (first_in(part, [](const Span& /*span*/) { return true; }) != nullptr) continue;
     provide_spans();
     open_span(part).owner.free = free;
   }
 }
 
 void TensorTable::remember(const Block& live) {
-  if (live.range.address.is_null() || live.range.end() <= live.range.address || first_live_in(live.range)) return;
+  if (!is_usable(live.range) || first_live_in(live.range)) return;
   add(live.range, live.alloc, {.device = live.device, .runtime = live.runtime});
 }
 
@@ -132,7 +131,7 @@ template <class Test>
 const TensorTable::Span* TensorTable::first_in(Range range, Test is_wanted) {
   for (Span* span = &spans_.floor(range.address); span->start < range.end(); span = &spans_.next(*span)) {
     if (span->end > range.address && !is_forgotten(span->owner) && is_wanted(*span)) return span;
-    while (is_forgotten(spans_.next(*span).owner)) spans_.erase_after(*span);
+    spans_.erase_obsolete_after(*span, [this](const Owner& owner) { return is_forgotten(owner); });
   }
   return nullptr;
 }

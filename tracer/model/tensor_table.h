@@ -16,7 +16,7 @@ class TensorTable {
  public:
   explicit TensorTable(size_t history_limit) : history_limit_(std::max<size_t>(history_limit, 1)) {}
 
-  /// The range must not be empty, nor start at zero. Live tensors that it overlaps are forgotten.
+  /// The range must be usable. Live tensors that it overlaps are forgotten.
   void add(Range range, const Site& site, const Caller& caller);
   /// Does nothing unless a live tensor starts there.
   void retire(Address address, const Site& site, const Caller& caller);
@@ -102,7 +102,7 @@ class TensorTable {
 
   Range bounds_;  ///< No tensor was ever outside these.
   uint64_t frees_ = 0;
-  size_t ring_size_ = 0;
+  size_t ring_size_ = 0;  ///< Every look-up reads it, and the vector would have to divide.
   size_t next_past_ = 0;
   std::vector<Past> ring_;
   SpanList<Owner> spans_;
