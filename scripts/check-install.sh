@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Clones the last commit by its URL, builds, installs and packs it as a user would, deletes the clone, and has each
-# installed copy find a bug. Run scripts/test.sh first, for the buggy program and the software GPU.
+# installed copy find a bug. Run scripts/test.sh first, for the buggy program and the simulated GPU.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -21,7 +21,7 @@ cd "$work"
 dpkg -x packages/*.deb deb
 mkdir tarball && tar xf packages/*.tar.gz -C tarball --strip-components 1
 for prefix in installed deb/usr tarball; do
-  LD_LIBRARY_PATH=$build/tests/softgpu "$prefix/bin/hipsentry" run -o "$prefix/trace" -- \
+  LD_PRELOAD=$build/tests/simgpu/libsimgpu.so "$prefix/bin/hipsentry" run -o "$prefix/trace" -- \
     "$build/tests/programs/scenarios-system" double_free >output 2>&1
   grep -q 'freed here .* lifetimes.hip:' output || { cat output; exit 1; }
   echo "ok $prefix: $("$prefix/bin/hipsentry" --version)"

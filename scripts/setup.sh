@@ -7,7 +7,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/hipsentry
 
 build_packages=(g++ cmake ninja-build pkg-config libunwind8 libspdlog-dev libfmt-dev nlohmann-json3-dev libsimdjson-dev
   libdw-dev libcli11-dev libzstd-dev zlib1g-dev robin-map-dev)
-hip_packages=(hipcc libamdhip64-dev libhsa-runtime-dev rocm-device-libs catch2 libbenchmark-dev)
+hip_packages=(hipcc libamdhip64-dev libhsa-runtime-dev rocm-device-libs libdrm-dev patchelf catch2 libbenchmark-dev)
 
 install_packages() {
   local missing=() as_root=() package
@@ -37,6 +37,6 @@ conda_environment() {
 # shellcheck disable=SC2120
 configure() {
   install_packages "${build_packages[@]}" "${hip_packages[@]}"
-  cmake -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=ON -DHIPSENTRY_CONDA_DIR="$cache" \
+  cmake -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=ON -DHIPSENTRY_CACHE_DIR="$cache" \
     ${CI:+-DHIPSENTRY_WERROR=ON} "$@" >/dev/null
 }

@@ -6,11 +6,11 @@ add_library(shim SHARED
 
   cuda/memory_hooks.cpp
   hip/allocation_hooks.cpp hip/copy_hooks.cpp hip/device_hooks.cpp hip/fill_hooks.cpp hip/graph_hooks.cpp
-  hip/stream_hooks.cpp hip/vmm_hooks.cpp
-  hsa/driver.cpp hsa/hooks.cpp
+  hip/pool_hooks.cpp hip/stream_hooks.cpp hip/vmm_hooks.cpp
+  hsa/driver.cpp hsa/fault_hooks.cpp hsa/loader_hooks.cpp hsa/memory_hooks.cpp
   interpose/dlsym.cpp interpose/loaded_object.cpp interpose/routing.cpp
   policy/address_hold.cpp policy/allocation.cpp policy/device_plan.cpp policy/host_fill.cpp policy/oom_retry.cpp
-  policy/quarantine.cpp policy/redirect.cpp policy/redzone.cpp
+  policy/pool_hold.cpp policy/quarantine.cpp policy/redirect.cpp policy/redzone.cpp policy/small_block_hold.cpp
   record/child_process.cpp record/helper_threads.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp
   record/process_exit.cpp)
 target_compile_options(shim PRIVATE ${CALL_PATH_OPTIONS})

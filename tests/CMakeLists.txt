@@ -3,14 +3,15 @@ find_library(HIP_LIBRARY_system amdhip64 HINTS /opt/rocm/lib REQUIRED)
 find_path(HSA_INCLUDE_DIR hsa/hsa.h HINTS /opt/rocm/include REQUIRED)
 find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS /opt/rocm/include REQUIRED)
 
-set(HIPSENTRY_CONDA_DIR "" CACHE PATH "Where scripts/test.sh has put its conda-forge environments; their tests skip without")
-set(HIP_RUNTIMES system)
-if(EXISTS ${HIPSENTRY_CONDA_DIR}/hip-6.3.3/lib/libamdhip64.so.6)
-  set(HIP_LIBRARY_conda ${HIPSENTRY_CONDA_DIR}/hip-6.3.3/lib/libamdhip64.so.6)
-  list(APPEND HIP_RUNTIMES conda)
+set(HIPSENTRY_CACHE_DIR "" CACHE PATH "Where scripts/test.sh has put other runtimes and Pythons; their tests skip without")
+if(EXISTS ${HIPSENTRY_CACHE_DIR}/hip-6.3.3/lib/libamdhip64.so.6)
+  set(HIP_LIBRARY_conda ${HIPSENTRY_CACHE_DIR}/hip-6.3.3/lib/libamdhip64.so.6)
+endif()
+if(EXISTS ${HIPSENTRY_CACHE_DIR}/rocm-7/.complete)
+  set(ROCM7_DIR ${HIPSENTRY_CACHE_DIR}/rocm-7)
 endif()
 
-# The software GPU is a gfx1030. A real GPU needs its own code beside that.
+# The simulated GPU is a gfx1030. A real GPU needs its own code beside that.
 set(HIPSENTRY_GPU_ARCHITECTURES gfx1030)
 find_program(AGENT_ENUMERATOR rocm_agent_enumerator HINTS /opt/rocm/bin)
 if(EXISTS /dev/kfd AND AGENT_ENUMERATOR)
@@ -20,7 +21,7 @@ if(EXISTS /dev/kfd AND AGENT_ENUMERATOR)
   list(REMOVE_DUPLICATES HIPSENTRY_GPU_ARCHITECTURES)
 endif()
 
-add_subdirectory(softgpu)
+add_subdirectory(simgpu)
 add_subdirectory(programs)
 
 find_package(Catch2 REQUIRED)
@@ -38,11 +39,11 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 target_link_libraries(test_main PUBLIC tracer_reader Catch2::Catch2 Threads::Threads)
 target_compile_options(test_main PUBLIC -O0)
 
-add_library(test_support STATIC support/bed.cpp)
+add_library(test_support STATIC support/bed.cpp support/cases.cpp)
 target_link_libraries(test_support PUBLIC test_main tools)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}" LIBC10="${LIBC10}"
-  CONDA_DIR="${HIPSENTRY_CONDA_DIR}"
+  CACHE_DIR="${HIPSENTRY_CACHE_DIR}" ROCM7_DIR="${ROCM7_DIR}"
   HIPCC="${HIPCC}" SYSTEM_HIP="${HIP_LIBRARY_system}" CONDA_HIP="${HIP_LIBRARY_conda}")
 
 include(Catch)
@@ -53,14 +54,23 @@ function(add_tests name support)
 endfunction()
 
 add_tests(e2e_tests test_support
-  e2e/findings_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp e2e/manual_test.cpp e2e/offline_test.cpp
-  e2e/policies_test.cpp e2e/python_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp)
+  e2e/findings_test.cpp e2e/gpu_failures_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp
+  e2e/manual_test.cpp e2e/offline_test.cpp e2e/policies_test.cpp e2e/python_test.cpp e2e/reuse_test.cpp
+  e2e/rocm_7_test.cpp e2e/test_bed_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp)
 # These need nothing but the tracer, so scripts/sanitize.sh can build them alone.
 add_tests(tracer_tests test_main
-  unit/block_table_test.cpp unit/checks_test.cpp unit/property_test.cpp unit/text_test.cpp unit/writer_test.cpp)
+  unit/block_table_test.cpp unit/checks_test.cpp unit/holds_test.cpp unit/property_test.cpp unit/text_test.cpp
+  unit/writer_test.cpp)
 add_tests(unit_tests test_support unit/abi_test.cpp unit/inputs_test.cpp)
 target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
 target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)
+if(ROCM7_DIR)
+  add_executable(rocm_7_abi_tests unit/abi_test.cpp)
+  target_link_libraries(rocm_7_abi_tests PRIVATE test_main)
+  target_include_directories(rocm_7_abi_tests SYSTEM PRIVATE ${ROCM7_DIR}/rocm-headers)
+  target_compile_definitions(rocm_7_abi_tests PRIVATE __HIP_PLATFORM_AMD__ EXPECTS_ROCM_7)
+  catch_discover_tests(rocm_7_abi_tests TEST_SUFFIX ", in ROCm 7")
+endif()
 
 # scripts/fuzz.sh makes the real fuzzer. Here its entry is only compiled, so that it is checked with the rest.
 add_library(fuzzer_entry OBJECT fuzz/fuzzer.cpp)

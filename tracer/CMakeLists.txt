@@ -9,7 +9,7 @@ add_library(tracer STATIC
   format/digits.cpp format/encoder.cpp format/file_space.cpp format/journal.cpp format/mapped_file.cpp
   format/trace_writer.cpp report/finding_text.cpp report/suppressions.cpp
   system/gpu_topology.cpp system/host_memory.cpp system/settings.cpp system/small_files.cpp
-  code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)
+  checks/gpu_failures.cpp code_object.cpp dictionary.cpp name.cpp options.cpp text.cpp)
 target_include_directories(tracer PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tracer PUBLIC HIPSENTRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tracer PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json)

@@ -27,9 +27,19 @@ constexpr auto enum_names(MemoryKind /*kind*/) {
 }
 
 /// Why a call failed, as far as the checks care.
-enum class Cause : uint8_t { kOther, kInvalidValue, kOutOfMemory, kBreaksCapture, kCaptureBroken, kRefused };
+enum class Cause : uint8_t {
+  kOther,
+  kInvalidValue,
+  kOutOfMemory,
+  kBreaksCapture,
+  kCaptureBroken,
+  kRefused,
+  kGpuFailed,     ///< Earlier work failed on the GPU. The error is sticky: every later call returns it too.
+  kLaunchFailed,  ///< The same, or a launch was turned down. HIP has one error for both.
+};
 constexpr auto enum_names(Cause /*cause*/) {
-  return names("other", "invalid-value", "out-of-memory", "breaks-capture", "capture-broken", "refused");
+  return names("other", "invalid-value", "out-of-memory", "breaks-capture", "capture-broken", "refused", "gpu-failed",
+               "launch-failed");
 }
 
 struct Error {
@@ -84,7 +94,8 @@ struct Return {
 struct Capacity {
   uint64_t free = 0;
   uint64_t total = 0;
-  HIPSENTRY_FIELDS(free, total)
+  uint64_t physical = 0;  ///< The process's physical allocations for virtual memory, with those of the runtime itself.
+  HIPSENTRY_FIELDS(free, total, physical)
 };
 
 struct Alloc {
@@ -103,12 +114,22 @@ struct Free {
   Address address;
   std::optional<Handle> stream;
   bool unregister = false;
-  HIPSENTRY_LINE("free", address, stream, unregister)
+  bool pools_skip_wait = false;  ///< Even without a stream, the free of a pool's block waits for nothing.
+  HIPSENTRY_LINE("free", address, stream, unregister, pools_skip_wait)
 };
 
 /// Who has a freed block's memory or addresses now.
-enum class Keeper : uint8_t { kNobody, kRuntime, kQuarantine, kAddressHold };
-constexpr auto enum_names(Keeper /*keeper*/) { return names("nobody", "runtime", "quarantine", "address-hold"); }
+enum class Keeper : uint8_t {
+  kNobody,
+  kRuntime,
+  kQuarantine,
+  kAddressHold,
+  kMemoryHold,  ///< The shim has left the block allocated.
+  kPoolHeap,    ///< The addresses belong to the heap that its pool cuts blocks from.
+};
+constexpr auto enum_names(Keeper /*keeper*/) {
+  return names("nobody", "runtime", "quarantine", "address-hold", "memory-hold", "pool-heap");
+}
 
 struct Keep {
   Address address;
@@ -375,14 +396,28 @@ struct DriverFree {
   HIPSENTRY_LINE("driver_free", address)
 };
 
+/// The driver has given up a range of virtual addresses, which may have been a pool's heap.
+struct DriverUnreserve {
+  Address address;
+  uint64_t size = 0;
+  HIPSENTRY_LINE("driver_unreserve", address, size)
+};
+
+/// What stops a GPU's work, other than a page fault.
+enum class FaultCause : uint8_t { kApertureViolation, kTrap, kIllegalInstruction, kQueueError, kReset, kEccError };
+constexpr auto enum_names(FaultCause /*cause*/) {
+  return names("aperture-violation", "trap", "illegal-instruction", "queue-error", "reset", "ecc-error");
+}
+
 struct Fault {
   Address address;
   std::string reason;
-  bool read_only = false;
+  bool read_only = false;  ///< The access was a write. The page need not have been there.
   std::vector<std::string> details;
   bool no_address = false;
   bool addendum = false;  ///< Another report of the fault before it.
-  HIPSENTRY_LINE("fault", address, reason, read_only, details, no_address, addendum)
+  std::optional<FaultCause> cause;
+  HIPSENTRY_LINE("fault", address, reason, read_only, details, no_address, addendum, cause)
 };
 
 // --- The process
@@ -398,7 +433,8 @@ struct DeviceFound {
   bool apu = false;
   bool redirect = false;
   std::string reason;  ///< Why allocations are redirected, or why not.
-  HIPSENTRY_LINE("device", name, capacity, apu, redirect, reason)
+  uint64_t chunk = 0;  ///< Smaller blocks share chunks of this size, and larger ones are rounded up to it. 0 if not.
+  HIPSENTRY_LINE("device", name, capacity, apu, redirect, reason, chunk)
 };
 
 /// Something that the shim did or could not do, for the report.
@@ -425,12 +461,12 @@ struct Exit {
   HIPSENTRY_LINE("exit", status, abrupt)
 };
 
-using Event =
-    std::variant<Enter, Return, Alloc, Free, Keep, Share, RedzoneWritten, TensorAlloc, TensorFree, Fill, Copy, Launch,
-                 Callback, CallbackRun, StreamCreate, StreamDestroy, EventRecord, EventDestroy, StreamWait, Sync,
-                 DeviceReset, PeerAccess, VmmReserve, VmmFree, VmmCreate, VmmRetain, VmmRelease, VmmExport, VmmMap,
-                 VmmUnmap, VmmAccess, CaptureBegin, CaptureEnd, GraphNode, GraphNodeEnable, GraphCopy, GraphDestroy,
-                 GraphLaunch, DriverAlloc, DriverFree, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit>;
+using Event = std::variant<Enter, Return, Alloc, Free, Keep, Share, RedzoneWritten, TensorAlloc, TensorFree, Fill, Copy,
+                           Launch, Callback, CallbackRun, StreamCreate, StreamDestroy, EventRecord, EventDestroy,
+                           StreamWait, Sync, DeviceReset, PeerAccess, VmmReserve, VmmFree, VmmCreate, VmmRetain,
+                           VmmRelease, VmmExport, VmmMap, VmmUnmap, VmmAccess, CaptureBegin, CaptureEnd, GraphNode,
+                           GraphNodeEnable, GraphCopy, GraphDestroy, GraphLaunch, DriverAlloc, DriverFree,
+                           DriverUnreserve, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit>;
 
 /// The thread that made a call, with its current device and the runtime that the call went to.
 struct Caller {

@@ -27,6 +27,7 @@ struct Options {
   std::string suppress;
   uint64_t max_trace = uint64_t{256} << 20;
   uint64_t hold_addresses = 4096;
+  std::optional<uint64_t> hold_memory;
   Redirect redirect = Redirect::kAuto;
   HostMemory host_memory = HostMemory::kCoherent;
   std::optional<uint64_t> host_limit;

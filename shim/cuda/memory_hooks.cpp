@@ -64,7 +64,9 @@ CUDA_HOOK_TWINS(cuMemAllocFromPoolAsync, _ptsz, (void** out, size_t size, void* 
   return body_of_cuMemAllocAsync(call, out, size, stream);
 }
 
-CUDA_HOOK(cuMemFree_v2, (void* pointer)) { return call.submit(Free{Address::of(pointer)}); }
+CUDA_HOOK(cuMemFree_v2, (void* pointer)) {
+  return call.submit(Free{.address = Address::of(pointer), .pools_skip_wait = true});
+}
 HIPSENTRY_ALIAS(cuMemFreeHost, cuMemFree_v2)
 CUDA_HOOK_TWINS(cuMemFreeAsync, _ptsz, (void* pointer, void* stream)) {
   return call.submit(Free{Address::of(pointer), call.stream(stream)});

@@ -10,12 +10,17 @@
 namespace hipsentry::hip {
 
 constexpr int kInvalidDevicePointer = 17;
+constexpr int kLaunchFailure = 719;
+/// HIP's and CUDA's errors for work that failed on the GPU: ECC, NVLink, an illegal address, a time-out, an assert, the
+/// stack, an illegal instruction, alignment, the address space and the program counter.
+inline constexpr std::array kStickyErrors = {214, 220, 700, 702, 710, 714, 715, 716, 717, 718};
 constexpr int kCaptureUnsupported = 900;
 constexpr int kCaptureInvalidated = 901;
 constexpr int kCaptureWrongThread = 908;
 
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventDisableTiming = 2;
+constexpr unsigned kEventDisableSystemFence = 0x20000000;  ///< From ROCm 6.
 constexpr unsigned kHostCoherent = 0x40000000;
 constexpr unsigned kHostNonCoherent = 0x80000000;
 constexpr unsigned kAttachGlobal = 1;
@@ -30,6 +35,8 @@ constexpr int kAttributePciDomain = 69;
 constexpr int kPointerMemoryType = 2;
 constexpr int kPointerHostPointer = 4;
 constexpr int kPointerIsManaged = 8;
+
+enum class PoolAttribute : int { kReleaseThreshold = 4, kReserved, kReservedPeak, kUsed, kUsedPeak };
 
 enum class CopyKind : int { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDevice, kDefault };
 
@@ -81,6 +88,50 @@ struct Copy3D {
   End destination;
   Extent extent;
   CopyKind kind;
+};
+
+struct PeerCopy3D {
+  Copy3D::End source;
+  int source_device;
+  Copy3D::End destination;
+  int destination_device;
+  Extent extent;
+};
+
+struct Location {
+  static constexpr int kDevice = 1;
+  int type, id;
+
+  /// -1 is the host.
+  int32_t device() const { return type == kDevice ? id : -1; }
+};
+
+/// Counts elements. Between two pointers, those are bytes.
+struct BatchCopy3D {
+  struct End {
+    static constexpr int kPointer = 1;
+    int type;
+    void* pointer;
+    size_t row_length, layer_height;
+    Location hint;
+  };
+  End source;
+  End destination;
+  Extent extent;
+  int access_order;
+  unsigned flags;
+};
+
+/// Of a run of the copies in a batch.
+struct CopyAttributes {
+  /// These only advise, or swap both sides' bytes. Any other flag may make an operand something else than the memory.
+  static constexpr unsigned kDirectFlags = 0x1 | 0x100 | 0x200;
+  /// The operand is the address of a pointer, which the GPU reads when the copy runs.
+  static constexpr unsigned kIndirectSource = 0x400;
+  static constexpr unsigned kIndirectDestination = 0x800;
+  int access_order;
+  Location source_hint, destination_hint;
+  unsigned flags;
 };
 
 struct DriverCopy2D {
@@ -178,14 +229,6 @@ struct GraphNodeParams {
   };
 };
 
-struct Location {
-  static constexpr int kDevice = 1;
-  int type, id;
-
-  /// -1 is the host.
-  int32_t device() const { return type == kDevice ? id : -1; }
-};
-
 struct AccessDesc {
   static constexpr int kRead = 1;
   static constexpr int kWrite = 2;
@@ -197,6 +240,14 @@ struct AccessDesc {
 struct AllocationProp {
   int type, handle_type;
   Location location;
+};
+
+/// Its start. Before ROCm 6.2 the limit's place is reserved, and zero.
+struct PoolProps {
+  int type, handle_types;
+  Location location;
+  void* windows_attributes;
+  size_t limit;
 };
 
 struct PointerAttributes {

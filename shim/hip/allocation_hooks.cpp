@@ -3,6 +3,7 @@
 
 #include "shim/policy/allocation.h"
 #include "shim/policy/last_error.h"
+#include "shim/policy/pool_hold.h"
 #include "shim/policy/redirect.h"
 #include "shim/record/messages.h"
 
@@ -31,15 +32,19 @@ int allocate_pitched(HipCall& call, void** out, size_t* pitch, Extent extent) {
   return status;
 }
 
-int allocate_on_stream(HipCall& call, void** out, size_t size, const void* stream, bool default_pool) {
+/// Without a pool, the block comes from the device's current one.
+int allocate_on_stream(HipCall& call, void** out, size_t size, const void* stream, std::optional<const void*> pool) {
   const Handle handle = call.stream(stream);
+  const void* source = pool ? *pool : current_pool(call, handle);
   // Unlike hipMalloc, these are legal during a capture, and the calls that would replace them are not.
   Request request{.out = out,
                   .size = size,
                   .kind = MemoryKind::kPool,
                   .stream = handle,
-                  .redirectable = default_pool && !Call::any_capture()};
-  return allocate(call, request, [&](size_t /*size*/) { return call.forward(); });
+                  .redirectable = !pool && !Call::any_capture()};
+  const int status = allocate(call, request, [&](size_t /*size*/) { return call.forward(); });
+  if (status == Call::kSuccess && size > 0) note_pool_block(call, Address::of(*out), source);
+  return status;
 }
 
 /// `out` and `size` are read after the call.
@@ -118,11 +123,11 @@ HIP_HOOK(hipMalloc3D, (hip::PitchedPtr * out, Extent extent)) {
 }
 
 HIP_HOOK(hipMallocAsync, (void** out, size_t size, void* stream)) {
-  return allocate_on_stream(call, out, size, stream, true);
+  return allocate_on_stream(call, out, size, stream, std::nullopt);
 }
 
-HIP_HOOK(hipMallocFromPoolAsync, (void** out, size_t size, void* /*pool*/, void* stream)) {
-  return allocate_on_stream(call, out, size, stream, false);
+HIP_HOOK(hipMallocFromPoolAsync, (void** out, size_t size, void* pool, void* stream)) {
+  return allocate_on_stream(call, out, size, stream, pool);
 }
 
 HIP_HOOK(hipFree, (void* pointer)) { return release(call, pointer, std::nullopt); }
@@ -147,9 +152,11 @@ HIP_HOOK(hipHostUnregister, (void* pointer)) {
 }
 
 HIP_HOOK(hipIpcGetMemHandle, (void* /*handle*/, void* pointer)) {
-  const int status = call.submit(Share{Address::of(pointer)});
+  if (!is_redirected(pointer)) return call.submit(Share{Address::of(pointer)});
+  // Asked to export host memory, ROCr 7 aborts the process.
+  const int status = call.submit(Share{Address::of(pointer)}, [&] { return call.runtime().refuse(); });
   static std::atomic<bool> explained = false;
-  if (status != Call::kSuccess && is_redirected(pointer) && !explained.exchange(true)) {
+  if (!explained.exchange(true)) {
     const std::string text =
         "hipIpcGetMemHandle failed on a block that was redirected to system RAM, which the driver does not share "
         "between processes. Allocate shared blocks first, while the device has room, or use --redirect never.";

@@ -20,6 +20,28 @@ CopyOperands copy_of_rows(const void* dst, size_t dst_pitch, const void* src, si
           rows_at(src, src_pitch, width, height, source_side(kind))};
 }
 
+CopyOperands batched_copy(const void* dst, const void* src, size_t size, unsigned flags) {
+  using Attributes = hip::CopyAttributes;
+  constexpr unsigned kIndirect = Attributes::kIndirectSource | Attributes::kIndirectDestination;
+  if ((flags & ~(Attributes::kDirectFlags | kIndirect)) != 0) return {};
+  const auto operand = [&](const void* pointer, unsigned indirect) {
+    return bytes_at(pointer, (flags & indirect) != 0 ? sizeof pointer : size, Side::kMaybeHost);
+  };
+  return {operand(dst, Attributes::kIndirectDestination), operand(src, Attributes::kIndirectSource)};
+}
+
+CopyOperands operands_between_peers(const hip::PeerCopy3D* copy) {
+  if (copy == nullptr) return {};
+  const hip::Copy3D plain{copy->source, copy->destination, copy->extent, CopyKind::kDeviceToDevice};
+  return operands_of(&plain);
+}
+
+/// With an array, an element may have several bytes. Taking it for one understates the other side.
+std::optional<Operand> operand_in_batch(const hip::BatchCopy3D::End& end, Extent extent) {
+  if (end.type != hip::BatchCopy3D::End::kPointer) return std::nullopt;
+  return PitchedMemory{end.pointer, end.row_length, end.layer_height}.box(extent, Side::kMaybeHost);
+}
+
 }  // namespace
 
 // --- Linear
@@ -67,13 +89,16 @@ HIP_HOOK(hipMemcpyPeerAsync,
   return copy_async(call, linear_copy(dst, src, size, CopyKind::kDeviceToDevice), stream);
 }
 
-HIP_HOOK(hipMemcpyBatchAsync, (void** dsts, void** srcs, const size_t* sizes, size_t count, void* /*attributes*/,
-                               size_t* /*indices*/, size_t attribute_count, size_t* /*failed*/, void* stream)) {
-  // An attribute can make an operand a pointer to a pointer, which this cannot follow.
-  if (dsts == nullptr || srcs == nullptr || sizes == nullptr || attribute_count != 0)
-    return copy_async(call, {}, stream);
-  for (size_t i = 0; i < count; ++i) {
-    const CopyOperands operands = linear_copy(dsts[i], srcs[i], sizes[i], CopyKind::kDefault);
+HIP_HOOK(hipMemcpyBatchAsync,
+         (void** dsts, void** srcs, const size_t* sizes, size_t count, const hip::CopyAttributes* attributes,
+          const size_t* first_copies, size_t attribute_count, size_t* /*failed*/, void* stream)) {
+  const bool lacks_attributes = attribute_count != 0 && (attributes == nullptr || first_copies == nullptr);
+  if (dsts == nullptr || srcs == nullptr || sizes == nullptr || lacks_attributes) return copy_async(call, {}, stream);
+  // Each attribute holds from its first copy to the next attribute's.
+  unsigned flags = 0;
+  for (size_t i = 0, next = 0; i < count; ++i) {
+    for (; next < attribute_count && first_copies[next] <= i; ++next) flags = attributes[next].flags;
+    const CopyOperands operands = batched_copy(dsts[i], srcs[i], sizes[i], flags);
     call.announce(Copy{operands.dst, operands.src, call.stream(stream), true});
   }
   return call.complete();
@@ -94,6 +119,21 @@ HIP_HOOK_SPT(hipMemcpy2DAsync, (void* dst, size_t dst_pitch, const void* src, si
 HIP_HOOK_SPT(hipMemcpy3D, (const hip::Copy3D* copy)) { return copy_now(call, operands_of(copy)); }
 HIP_HOOK_SPT(hipMemcpy3DAsync, (const hip::Copy3D* copy, void* stream)) {
   return copy_async(call, operands_of(copy), stream);
+}
+
+HIP_HOOK(hipMemcpy3DPeer, (const hip::PeerCopy3D* copy)) { return copy_now(call, operands_between_peers(copy)); }
+HIP_HOOK(hipMemcpy3DPeerAsync, (const hip::PeerCopy3D* copy, void* stream)) {
+  return copy_async(call, operands_between_peers(copy), stream);
+}
+
+HIP_HOOK(hipMemcpy3DBatchAsync,
+         (size_t count, const hip::BatchCopy3D* copies, size_t* /*failed*/, uint64_t /*flags*/, void* stream)) {
+  if (copies == nullptr) return copy_async(call, {}, stream);
+  for (const hip::BatchCopy3D& copy : std::span(copies, count)) {
+    call.announce(Copy{operand_in_batch(copy.destination, copy.extent), operand_in_batch(copy.source, copy.extent),
+                       call.stream(stream), true});
+  }
+  return call.complete();
 }
 
 HIP_HOOK(hipMemcpyParam2D, (const hip::DriverCopy2D* copy)) {

@@ -3,6 +3,7 @@
 
 #include "shim/hip/stream_calls.h"
 #include "shim/policy/device_plan.h"
+#include "shim/policy/pool_hold.h"
 #include "shim/policy/redirect.h"
 
 namespace hipsentry {
@@ -53,8 +54,11 @@ HIPSENTRY_HOOK(LayerCall, hipPeekAtLastError, ()) {
 
 HIP_HOOK(hipMemGetInfo, (size_t * free, size_t* total)) {
   const DevicePlan plan = plan_for(call, call.device());
+  const uint64_t held = taken_by_pool_hold(call);
   const int status = report_total(call, call.device(), total);
-  if (status == Call::kSuccess && plan.redirect && free != nullptr) *free = shown_free(plan, *free);
+  if (status != Call::kSuccess || free == nullptr) return status;
+  *free += held;
+  if (plan.redirect) *free = shown_free(plan, *free);
   return status;
 }
 

@@ -12,6 +12,19 @@ int fill(HipCall& call, const void* dst, size_t pitch, uint32_t value, Extent ex
                   repeated(value, sizeof(Element)), stream);
 }
 
+/// AMD's tests give these calls a width in bytes. But up to HIP 7.2 it counts elements, where there are several rows
+/// and gaps between them. If the rows would then overlap, the program cannot have meant that.
+template <class Element>
+int fill_rows(HipCall& call, const void* dst, size_t pitch, uint32_t value, Extent extent,
+              std::optional<const void*> stream = {}) {
+  constexpr int kVersion73 = 70'300'000;
+  int version = kVersion73;
+  if (extent.height > 1 && extent.width <= pitch / sizeof(Element))
+    call.runtime().invoke("hipRuntimeGetVersion", &version);
+  if (version < kVersion73) return fill<Element>(call, dst, pitch, value, extent, stream);
+  return fill_box(call, {dst, pitch}, {extent.width, extent.height, 1}, repeated(value, sizeof(Element)), stream);
+}
+
 }  // namespace
 
 HIP_HOOK_SPT(hipMemset, (void* dst, unsigned value, size_t size)) {
@@ -44,19 +57,21 @@ HIP_HOOK_SPT(hipMemset2DAsync, (void* dst, size_t pitch, unsigned value, size_t 
   return fill<uint8_t>(call, dst, pitch, value, {width, height}, stream);
 }
 
-// These came with ROCm 7.1. Counting their width in bytes can only understate the range.
 HIPSENTRY_ALIAS(hipMemsetD2D8, hipMemset2D)
 HIPSENTRY_ALIAS(hipMemsetD2D8Async, hipMemset2DAsync)
 
 HIP_HOOK(hipMemsetD2D16, (void* dst, size_t pitch, unsigned value, size_t width, size_t height)) {
-  return call.submit(Fill{rows_at(dst, pitch, width, height), value, call.stream(), false});
+  return fill_rows<uint16_t>(call, dst, pitch, value, {width, height});
 }
-HIPSENTRY_ALIAS(hipMemsetD2D32, hipMemsetD2D16)
-
 HIP_HOOK(hipMemsetD2D16Async, (void* dst, size_t pitch, unsigned value, size_t width, size_t height, void* stream)) {
-  return call.submit(Fill{rows_at(dst, pitch, width, height), value, call.stream(stream), true});
+  return fill_rows<uint16_t>(call, dst, pitch, value, {width, height}, stream);
 }
-HIPSENTRY_ALIAS(hipMemsetD2D32Async, hipMemsetD2D16Async)
+HIP_HOOK(hipMemsetD2D32, (void* dst, size_t pitch, unsigned value, size_t width, size_t height)) {
+  return fill_rows<uint32_t>(call, dst, pitch, value, {width, height});
+}
+HIP_HOOK(hipMemsetD2D32Async, (void* dst, size_t pitch, unsigned value, size_t width, size_t height, void* stream)) {
+  return fill_rows<uint32_t>(call, dst, pitch, value, {width, height}, stream);
+}
 
 HIP_HOOK_SPT(hipMemset3D, (hip::PitchedPtr dst, unsigned value, Extent extent)) {
   return fill_box(call, dst.memory(), extent, repeated(value, 1), std::nullopt);

@@ -3,6 +3,7 @@
 #include "shim/hip/kernels.h"
 #include "shim/hip/stream_calls.h"
 #include "shim/policy/oom_retry.h"
+#include "shim/policy/pool_hold.h"
 
 namespace hipsentry {
 namespace {
@@ -66,6 +67,7 @@ int set_any(HipCall& call, NodeTarget target, const hip::GraphNodeParams* node) 
 
 HIP_HOOK_SPT(hipStreamBeginCapture, (void* stream, int mode)) {
   const auto streams_stay = keep_retries_out();
+  const auto events_stay = keep_pool_hold_out();
   return begin_capture(call, stream, mode);
 }
 

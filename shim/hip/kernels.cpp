@@ -113,6 +113,25 @@ int get_module_function(HipCall& call, void* const* function, const void* module
   return status;
 }
 
+int get_library_kernels(HipCall& call, std::span<void* const> kernels, const void* library) {
+  LayoutCollector collector;
+  const int status = call.observe();
+  if (status != Call::kSuccess) return status;
+  {
+    const CallLock lock;
+    registry().modules[library].merge(collector.found);
+  }
+  // Only HIP 7 has libraries, and there a call that succeeds leaves the last error alone.
+  unsigned count = 0;
+  if (!kernels.empty()) call.runtime().invoke("hipLibraryGetKernelCount", &count, library);
+  for (const void* kernel : kernels.first(std::min<size_t>(count, kernels.size()))) {
+    const char* name = nullptr;
+    if (call.runtime().invoke("hipKernelGetName", &name, kernel) == Call::kSuccess)
+      registry().add(kernel, name, library, collector.found);
+  }
+  return status;
+}
+
 int get_stub_function(HipCall& call, void* const* function, const void* stub) {
   const KnownKernel kernel = kernel_of_stub(call, stub);
   const int status = call.observe();

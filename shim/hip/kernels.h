@@ -19,6 +19,8 @@ KnownKernel kernel_of_function(const void* function);
 /// These forward the call, and remember what it loaded or found.
 int load_module(HipCall& call, void* const* module);
 int get_module_function(HipCall& call, void* const* function, const void* module, const char* name);
+/// `kernels` is the room that the call has for their handles.
+int get_library_kernels(HipCall& call, std::span<void* const> kernels, const void* library);
 int get_stub_function(HipCall& call, void* const* function, const void* stub);
 
 void forget_module(const void* module);

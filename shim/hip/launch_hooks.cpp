@@ -178,6 +178,25 @@ HIP_HOOK(hipModuleGetFunction, (void** function, void* module, const char* name)
   return get_module_function(call, function, module, name);
 }
 
+// A library is a module whose code is loaded by the first call that needs it.
+
+HIP_HOOK(hipLibraryLoadData,
+         (void** library, const void* /*path_or_image*/, void* /*jit_options*/, void* /*jit_values*/,
+          unsigned /*jit_count*/, void* /*options*/, void* /*values*/, unsigned /*count*/)) {
+  return load_module(call, library);
+}
+HIPSENTRY_ALIAS(hipLibraryLoadFromFile, hipLibraryLoadData)
+HIPSENTRY_ALIAS(hipLibraryUnload, hipModuleUnload)
+HIPSENTRY_ALIAS(hipLibraryGetKernel, hipModuleGetFunction)
+
+HIP_HOOK(hipLibraryGetKernelCount, (unsigned* /*count*/, void* library)) {
+  return get_library_kernels(call, {}, library);
+}
+
+HIP_HOOK(hipLibraryEnumerateKernels, (void** kernels, unsigned room, void* library)) {
+  return get_library_kernels(call, {kernels, kernels != nullptr ? room : 0}, library);
+}
+
 HIP_HOOK(hipGetFuncBySymbol, (void** function, const void* stub)) { return get_stub_function(call, function, stub); }
 
 // This runs in the destructors of libraries that never used the GPU, so it must not start the recorder.

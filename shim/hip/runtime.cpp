@@ -49,9 +49,17 @@ Runtime& HipRuntime::of(const void* function) {
   return immortal<Runtimes>().with_library(home);
 }
 
+HipRuntime::HipRuntime(uint32_t index, const LoadedObject& library)
+    : Runtime(index, library),
+      major_version_(library.symbol("hipDrvLaunchKernelEx") != nullptr          ? 7
+                     : library.symbol("hipGetDevicePropertiesR0600") != nullptr ? 6
+                                                                                : 5) {}
+
 Error HipRuntime::describe(int status) const {
   const auto name_of_error = reinterpret_cast<const char* (*)(int)>(library().symbol("hipGetErrorName"));
-  return error_named(status, name_of_error != nullptr ? name_of_error(status) : nullptr);
+  Error error = error_named(status, name_of_error != nullptr ? name_of_error(status) : nullptr);
+  if (status == hip::kLaunchFailure) error.cause = Cause::kLaunchFailed;
+  return error;
 }
 
 // These make the runtime fail by itself, so that its last error follows its own version's rules.
@@ -70,6 +78,16 @@ int HipRuntime::run_out_of_memory() const {
 int32_t HipRuntime::ask_device() const {
   int device = 0;
   return invoke("hipGetDevice", &device) == Call::kSuccess ? device : 0;
+}
+
+std::optional<int> wait_as_a_free_would(const HipCall& call, int32_t device) {
+  void* stand_in = nullptr;
+  {
+    const RelaxedCapture relaxed(call.runtime());
+    const OnDevice on_device(call, device);
+    if (call.runtime().invoke("hipHostMalloc", &stand_in, size_t{1}, 0U) != Call::kSuccess) return std::nullopt;
+  }
+  return call.runtime().invoke("hipFree", stand_in);
 }
 
 HipCall::HipCall(Hook& hook, Route& route, Forward forward) : Call(hook, route, forward, HipRuntime::of) {

@@ -8,12 +8,13 @@ namespace hipsentry {
 
 class HipRuntime final : public Runtime {
  public:
-  using Runtime::Runtime;
+  HipRuntime(uint32_t index, const LoadedObject& library);
 
   /// The runtime that holds the function or, if that is another interposer's, the first one.
   [[gnu::cold, gnu::noinline]] static Runtime& of(const void* function);
 
-  bool is_version_6_or_later() const { return library().symbol("hipGetDevicePropertiesR0600") != nullptr; }
+  bool is_version_6_or_later() const { return major_version_ >= 6; }
+  bool is_version_7_or_later() const { return major_version_ >= 7; }
   hip::MemoryTypes memory_types() const { return is_version_6_or_later() ? hip::kMemoryTypes6 : hip::kMemoryTypes5; }
 
   Error describe(int status) const override;
@@ -23,6 +24,8 @@ class HipRuntime final : public Runtime {
 
  private:
   int32_t ask_device() const override;
+
+  int major_version_;  ///< Told by the library's exports, since asking it would change the last error.
 };
 
 class HipCall : public Call {
@@ -63,6 +66,10 @@ class RelaxedCapture {
   const HipRuntime& runtime_;
   int mode_ = hip::kCaptureRelaxed;
 };
+
+/// Frees a stand-in for a block on the device. That waits exactly as the block's free would, and during a capture it
+/// fails exactly as that would. Nothing if there is no room for a stand-in.
+std::optional<int> wait_as_a_free_would(const HipCall& call, int32_t device);
 
 }  // namespace hipsentry
 

@@ -2,6 +2,7 @@
 #include "shim/hip/runtime.h"
 #include "shim/hip/stream_calls.h"
 #include "shim/policy/oom_retry.h"
+#include "shim/policy/pool_hold.h"
 
 namespace hipsentry {
 
@@ -12,7 +13,9 @@ HIP_HOOK(hipExtStreamCreateWithCUMask, (void** stream, uint32_t /*count*/, const
 
 HIP_HOOK(hipStreamDestroy, (void* stream)) {
   const auto streams_stay = keep_retries_out();
-  return call.submit(StreamDestroy{handle_of(stream)});
+  return call.submit(StreamDestroy{handle_of(stream)}, [&] {
+    return pools_are_in_use() ? destroy_stream_of_held_blocks(call, handle_of(stream)) : call.forward();
+  });
 }
 
 HIP_HOOK(hipStreamWaitValue64,

@@ -2,13 +2,22 @@
 #include "shim/hip/runtime.h"
 #include "shim/hip/vmm_calls.h"
 #include "shim/policy/device_plan.h"
+#include "shim/policy/last_error.h"
+#include "shim/policy/pool_hold.h"
 
 namespace hipsentry {
 
 HIP_HOOK(hipMemCreate, (void** handle, size_t size, const hip::AllocationProp* properties, uint64_t /*flags*/)) {
   const int32_t owner = properties != nullptr ? properties->location.device() : -1;
   const DevicePlan plan = plan_for(call, owner >= 0 ? owner : call.device());
-  const int status = call.enter();
+  const int status = call.enter([&] {
+    if (!pools_are_in_use()) return call.forward();
+    const LastErrorKeeper last_error(call.runtime());
+    int result = call.forward();
+    if (result == Call::kOutOfMemory && reclaim_pool_blocks(call, owner)) result = call.forward();
+    if (result == Call::kSuccess) last_error.restore();
+    return result;
+  });
   VmmCreate create = created(call, status, handle, size, properties);
   if (status == Call::kOutOfMemory) create.capacity = plan.capacity();
   if (status == Call::kOutOfMemory && plan.redirect) {

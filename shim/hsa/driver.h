@@ -6,34 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "shim/hsa/abi.h"
 #include "tracer/events.h"
 
 namespace hipsentry::hsa {
-
-constexpr int kSuccess = 0;
-constexpr int kError = 0x1000;
-
-// The attributes that the shim asks about.
-constexpr int kAgentName = 0;
-constexpr int kAgentProfile = 4;
-constexpr int kAgentDevice = 17;
-constexpr int kAgentPciLocation = 0xA006;
-constexpr int kAgentPciDomain = 0xA00F;
-constexpr int kAgentMemoryAvailable = 0xA015;
-constexpr int kAgentMemoryProperties = 0xA114;
-constexpr int kPoolSize = 2;
-constexpr uint32_t kDeviceGpu = 1;
-constexpr uint32_t kProfileFull = 1;
-
-struct FaultEvent {
-  static constexpr int kMemoryFault = 0;
-  static constexpr uint32_t kReadOnly = 1 << 1;
-
-  int type;
-  uint64_t agent;
-  uint64_t address;
-  uint32_t reasons;
-};
 
 struct Gpu {
   uint64_t agent = 0;
@@ -43,6 +19,7 @@ struct Gpu {
   uint32_t pci_domain = 0;
   uint64_t capacity = 0;
   bool apu = false;
+  uint64_t chunk = 0;  ///< As in DeviceFound.
   std::vector<uint64_t> pools;
 };
 
@@ -53,11 +30,22 @@ std::optional<Gpu> gpu_with_pool(uint64_t pool);
 std::optional<Gpu> gpu_at(uint32_t pci_domain, uint32_t pci_location);
 
 /// Nothing if this version of the runtime cannot say.
+std::optional<uint64_t> free_memory_of(uint64_t agent);
 std::optional<Capacity> capacity_of(const Gpu& gpu);
+
+/// These keep Capacity::physical. A handle is a physical allocation for virtual memory.
+void count_physical(uint64_t handle, const Gpu& gpu, uint64_t size);
+void discount_physical(uint64_t handle);
+
+/// The runtime's own words for a status.
+std::string status_text(int status);
+
+/// Frees an allocation, past the hooks.
+void free_memory(void* pointer);
 
 /// Copies between host and device memory, and waits for the copy alone.
 bool copy(void* destination, const void* source, size_t size);
 
-void add_fault_handler(int (*handler)(const FaultEvent* event, void* data));
+void add_event_handler(int (*handler)(const SystemEvent* event, void* data));
 
 }  // namespace hipsentry::hsa

@@ -1,11 +1,14 @@
 #include "shim/interpose/loaded_object.h"
 
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 
 #include "shim/interpose/fork_shield.h"
 #include "tracer/text.h"
@@ -19,6 +22,21 @@ void iterate_objects(Visit visit) {
   const ForkShield shield;
   dl_iterate_phdr([](dl_phdr_info* info, size_t, void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
                   &visit);
+}
+
+/// Empty if there is none.
+std::string file_mapped_at(Address address) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"), std::fclose);
+  for (std::string line(PATH_MAX + 128, '\0');
+       maps && std::fgets(line.data(), static_cast<int>(line.size()), maps.get()) != nullptr;) {
+    // "START-END PERMISSIONS OFFSET DEVICE INODE PATH", of which only the path has a slash.
+    char* rest = nullptr;
+    const Address start{std::strtoull(line.c_str(), &rest, 16)};
+    const Address end{std::strtoull(rest + 1, &rest, 16)};
+    const char* path = std::strchr(rest, '/');
+    if (address >= start && address < end && path != nullptr) return {path, std::strcspn(path, "\n")};
+  }
+  return "";
 }
 
 struct GnuHashTable {
@@ -73,6 +91,8 @@ uint64_t LoadedObject::unloads() {
 }
 
 std::string LoadedObject::real_path() const {
+  // The kernel gives no address for the dynamic linker when that was itself started, as in `ld.so PROGRAM`.
+  if (*name_ == '\0' && getauxval(AT_BASE) == 0) return file_mapped_at(Address::of(segments_.data()));
   std::string path(PATH_MAX, '\0');
   return realpath(*name_ != '\0' ? name_ : "/proc/self/exe", path.data()) != nullptr ? path.c_str() : name_;
 }

@@ -7,9 +7,11 @@
 #include "shim/policy/host_fill.h"
 #include "shim/policy/last_error.h"
 #include "shim/policy/oom_retry.h"
+#include "shim/policy/pool_hold.h"
 #include "shim/policy/quarantine.h"
 #include "shim/policy/redirect.h"
 #include "shim/policy/redzone.h"
+#include "shim/policy/small_block_hold.h"
 
 namespace hipsentry {
 namespace {
@@ -24,7 +26,7 @@ class Allocation {
   }
 
   int perform() {
-    if (!may_redirect_ && options_.quarantine == 0 && options_.oom_retry.count() == 0) {
+    if (!may_redirect_ && options_.quarantine == 0 && options_.oom_retry.count() == 0 && !pools_are_in_use()) {
       return record(call_.enter([&] { return attempt_(padded_size()); }));
     }
     const LastErrorKeeper last_error(call_.runtime());
@@ -33,6 +35,8 @@ class Allocation {
       record(status);
       status = call_.enter([&] { return retry(); });
     }
+    if (status == Call::kSuccess && pools_are_in_use() && plan_.gpu != nullptr && is_short_of_memory(plan_.gpu->agent))
+      release_pool_blocks(call_, call_.device());
     if (status == Call::kSuccess) last_error.restore();
     // The runtime may have had no say in this failure, or other calls may have followed it.
     if (status == Call::kOutOfMemory && may_redirect_) call_.runtime().run_out_of_memory();
@@ -51,6 +55,7 @@ class Allocation {
   int try_everywhere() {
     int status = try_once();
     if (ran_out(status) && drain_quarantine(call_)) status = try_once();
+    if (ran_out(status) && reclaim_pool_blocks(call_, call_.device())) status = try_once();
     return status;
   }
 
@@ -127,20 +132,9 @@ std::optional<Block> freed_by(const HipCall& call, const void* pointer) {
     return Block{.range = freed->block.range,
                  .device = freed->block.device,
                  .kind = freed->block.kind,
-                 .redirected = freed->block.redirected};
+                 .redirected = freed->block.redirected,
+                 .backed = freed->block.backed};
   });
-}
-
-/// Frees a stand-in for the block. That waits exactly as the block's free would, and during a capture it fails
-/// exactly as that would. Nothing if there is no room for a stand-in.
-std::optional<int> wait_as_a_free_would(const HipCall& call, const Block& block) {
-  void* stand_in = nullptr;
-  {
-    const RelaxedCapture relaxed(call.runtime());
-    const OnDevice on_device(call, block.device);
-    if (call.runtime().invoke("hipHostMalloc", &stand_in, size_t{1}, 0U) != Call::kSuccess) return std::nullopt;
-  }
-  return call.runtime().invoke("hipFree", stand_in);
 }
 
 int really_free(HipCall& call, const Block& block, bool async) {
@@ -152,18 +146,22 @@ int really_free(HipCall& call, const Block& block, bool async) {
   return status;
 }
 
-int free_under_policies(HipCall& call, void* pointer, bool async) {
+int free_under_policies(HipCall& call, void* pointer, std::optional<Handle> stream) {
+  const bool async = stream.has_value();
   const Options& options = Call::options();
   // The program has freed this once, so the runtime would have refused.
-  if (options.quarantine > 0 && is_quarantined(pointer)) return call.runtime().refuse();
+  if ((options.quarantine > 0 && is_quarantined(pointer)) || is_held_pool_block(pointer))
+    return call.runtime().refuse();
   const std::optional<Block> block = freed_by(call, pointer);
   if (!block) return call.forward();
+  if (block->kind == MemoryKind::kPool) return free_pool_block(call, *block, stream);
   const Address address = block->range.address;
   const bool quarantine = block->kind <= MemoryKind::kManaged && block->range.size <= options.quarantine;
   if (!quarantine && !has_redzone(address)) return really_free(call, *block, async);
 
   const LastErrorKeeper last_error(call.runtime());
-  const std::optional<int> waited = async && Call::any_capture() ? std::nullopt : wait_as_a_free_would(call, *block);
+  const std::optional<int> waited =
+      async && Call::any_capture() ? std::nullopt : wait_as_a_free_would(call, block->device);
   if (waited && *waited != Call::kSuccess) return *waited;
   if (!waited) forget_redzone(address);
   if (const auto written = inspect_redzone(address)) call.record(RedzoneWritten{address, *written});
@@ -180,10 +178,10 @@ int allocate(HipCall& call, Request& request, const std::function<int(size_t)>& 
 
 int release(HipCall& call, void* pointer, std::optional<Handle> stream) {
   const Options& options = Call::options();
-  const bool plain = options.quarantine == 0 && options.redzone == 0 && !is_redirected(pointer);
-  const int status = call.submit(Free{.address = Address::of(pointer), .stream = stream}, [&] {
-    return plain ? call.forward() : free_under_policies(call, pointer, stream.has_value());
-  });
+  const bool plain = options.quarantine == 0 && options.redzone == 0 && !is_redirected(pointer) && !pools_are_in_use();
+  const Free free{Address::of(pointer), stream, false, !stream && call.runtime().is_version_7_or_later()};
+  const int status =
+      call.submit(Free(free), [&] { return plain ? call.forward() : free_under_policies(call, pointer, stream); });
   // For memory whose release the HSA hooks do not see.
   if (status == Call::kSuccess && !stream) hold_address(Address::of(pointer));
   return status;
@@ -192,6 +190,7 @@ int release(HipCall& call, void* pointer, std::optional<Handle> stream) {
 int reset_device(HipCall& call) {
   drain_quarantine(call);
   forget_fill_values(call);
+  forget_all_pools(call);
   // The runtime takes these for the host's and would keep them, but to the program they are the device's.
   std::vector<Address> redirected;
   if (Recorder* recorder = Recorder::attached()) {

@@ -1,5 +1,5 @@
-// Allocating and freeing under the policies. With none of them on, the real function is called once and nothing else
-// is, apart from the queries at a device's first use.
+// Allocating and freeing under the policies. With the defaults, and until a pool is used, the real function is called
+// once and nothing else is, apart from the queries at a device's first use.
 #pragma once
 
 #include <functional>

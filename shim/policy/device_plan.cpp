@@ -7,6 +7,7 @@
 #include <map>
 
 #include "shim/policy/redirect.h"
+#include "shim/policy/small_block_hold.h"
 #include "tracer/system/gpu_topology.h"
 #include "tracer/system/host_memory.h"
 
@@ -62,7 +63,8 @@ DeviceFound decide(const DeviceFacts& facts) {
   const Options& options = Call::options();
   DeviceFound found{.name = fmt::format("{} ({})", facts.name, facts.architecture),
                     .capacity = facts.total,
-                    .apu = !facts.apu_witness().empty()};
+                    .apu = !facts.apu_witness().empty(),
+                    .chunk = facts.gpu ? facts.gpu->chunk : 0};
   if (options.redirect != Redirect::kAuto) {
     found.redirect = options.redirect == Redirect::kAlways;
     found.reason = fmt::format("--redirect {}", name_of(options.redirect));
@@ -92,6 +94,12 @@ uint64_t combined(const DevicePlan& plan, uint64_t device, uint64_t host) {
 }
 
 }  // namespace
+
+std::optional<Capacity> DevicePlan::capacity() const {
+  std::optional<Capacity> known = gpu != nullptr ? hsa::capacity_of(*gpu) : std::nullopt;
+  if (known) known->free = std::min(known->free + taken_by_small_block_hold(gpu->agent), known->total);
+  return known;
+}
 
 uint64_t DevicePlan::reserve() const {
   return std::min(std::clamp<uint64_t>(total / 16, 64 << 20, 512 << 20), total / 2);

@@ -15,7 +15,8 @@ struct DevicePlan {
   uint64_t shown_total = 0;
   const hsa::Gpu* gpu = nullptr;
 
-  std::optional<Capacity> capacity() const { return gpu != nullptr ? hsa::capacity_of(*gpu) : std::nullopt; }
+  /// Held small blocks count as free.
+  std::optional<Capacity> capacity() const;
   /// What is left for the runtime's own scratch memory, code objects and kernel arguments.
   uint64_t reserve() const;
 };

@@ -48,13 +48,16 @@ int fill_by_copies(const HipCall& call, const Fill& fill, const void* source) {
 }
 
 int fill_by_rows(const HipCall& call, const Fill& fill, PitchedMemory memory, Extent extent) {
+  // The smallest element that the value is made of. The program's own is no smaller, so rows are whole elements.
+  const size_t element = fill.value == repeated(fill.value, 1) ? 1 : fill.value == repeated(fill.value, 2) ? 2 : 4;
+  const char* function = element == 1 ? "hipMemsetAsync" : element == 2 ? "hipMemsetD16Async" : "hipMemsetD32Async";
   int status = Call::kSuccess;
   for (size_t row = 0; row < extent.height * extent.depth && status == Call::kSuccess; ++row) {
     const Address start =
         PitchedMemory{memory.pointer, memory.pitch, memory.rows_per_slice != 0 ? memory.rows_per_slice : extent.height}
             .box({extent.width, 1, 1}, Side::kDevice, {0, row % extent.height, row / extent.height})
             .address;
-    status = call.runtime().invoke("hipMemsetAsync", start.pointer(), fill.value, extent.width, fill.stream);
+    status = call.runtime().invoke(function, start.pointer(), fill.value, extent.width / element, fill.stream);
   }
   return status == Call::kSuccess && !fill.async ? call.runtime().invoke("hipStreamSynchronize", fill.stream) : status;
 }

@@ -5,6 +5,7 @@
 
 #include "shim/policy/address_hold.h"
 #include "shim/policy/redirect.h"
+#include "shim/policy/sizes_by_address.h"
 
 namespace hipsentry {
 namespace {
@@ -17,7 +18,7 @@ struct Quarantines {
 
   std::mutex mutex;
   std::map<const Runtime*, Queue> by_runtime;
-  std::map<Address, uint64_t> sizes;
+  SizesByAddress sizes;
 };
 
 Quarantines& quarantines() { return immortal<Quarantines>(); }
@@ -68,9 +69,7 @@ void quarantine_block(HipCall& call, Range block) {
 
 bool is_quarantined(const void* pointer) {
   const Lock lock(quarantines().mutex);
-  const auto after = quarantines().sizes.upper_bound(Address::of(pointer));
-  return after != quarantines().sizes.begin() &&
-         Range{std::prev(after)->first, std::prev(after)->second}.contains(Address::of(pointer));
+  return lies_in_any(quarantines().sizes, {Address::of(pointer), 1});
 }
 
 bool drain_quarantine(HipCall& call) { return Call::options().quarantine > 0 && shrink_to(call, 0); }

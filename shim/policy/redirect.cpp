@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <map>
 
+#include "shim/policy/sizes_by_address.h"
 #include "shim/record/identity.h"
 #include "shim/record/messages.h"
 #include "tracer/system/host_memory.h"
@@ -16,7 +16,7 @@ namespace {
 struct Redirection {
   std::mutex mutex;
   std::optional<uint64_t> budget;
-  std::map<Address, uint64_t> blocks;
+  SizesByAddress blocks;
   uint64_t used = 0;
   std::chrono::steady_clock::time_point ram_read;
   uint64_t allowance = 0;  ///< What may still be taken on the strength of that reading.
@@ -109,8 +109,7 @@ std::string budget_advice() {
 bool is_redirected(Range range) {
   if (!redirection_started) return false;
   const Lock lock(redirection().mutex);
-  const auto after = redirection().blocks.upper_bound(range.address);
-  return after != redirection().blocks.begin() && range.end() <= std::prev(after)->first + std::prev(after)->second;
+  return lies_in_any(redirection().blocks, range);
 }
 
 Range unbook_redirected(const void* pointer) {

@@ -31,6 +31,9 @@ Error Runtime::error_named(int status, const char* name) {
   if (status == Call::kOutOfMemory) cause = Cause::kOutOfMemory;
   if (status >= hip::kCaptureUnsupported && status <= hip::kCaptureWrongThread) cause = Cause::kBreaksCapture;
   if (status == hip::kCaptureInvalidated) cause = Cause::kCaptureBroken;
+  const auto& sticky = hip::kStickyErrors;
+  if (status == hip::kLaunchFailure || std::find(sticky.begin(), sticky.end(), status) != sticky.end())
+    cause = Cause::kGpuFailed;
   return {status, Name(name != nullptr ? name : "an error"), cause};
 }
 

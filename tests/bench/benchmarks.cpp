@@ -22,7 +22,7 @@ double seconds_since(Stopwatch::time_point start) {
 std::pair<double, double> measure(const Folder& folder, const Words& arguments, bool shimmed,
                                   const Environment& more = {}) {
   const std::string runtime = runtimes().back();
-  const Environment gpu = on_software_gpu(runtime) + more + Environment{{"MEASURED_RUNTIME", runtime_library(runtime)}};
+  const Environment gpu = on_simulated_gpu() + more + Environment{{"MEASURED_RUNTIME", runtime_library(runtime)}};
   Child child(folder, Words{kPrograms + "measure-" + runtime} + arguments, shimmed ? preloaded(gpu) : gpu);
   std::pair<double, double> figures;
   if (!(std::istringstream(child.wait(std::chrono::minutes(10)).out) >> figures.first >> figures.second))
@@ -62,12 +62,34 @@ BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
 
 void redirect(benchmark::State& state) {
   report_medians(state, []() -> std::map<std::string, double> {
-    const auto [host, redirected] =
-        measure(Folder(), {"allocate", "65536"}, true, on_software_gpu(runtimes().back(), "apu:512"));
+    const auto [host, redirected] = measure(Folder(), {"allocate", "65536"}, true, on_simulated_gpu("apu:512"));
     return {{"host_allocation_ns", host}, {"redirect_adds_ns", redirected - host}};
   });
 }
 BENCHMARK(redirect)->Iterations(1)->Unit(benchmark::kSecond);
+
+/// Two ways to keep a small freed block from reuse, against none: the shim's hold, and giving each block pages of its
+/// own, whose addresses can then be held.
+void small_blocks(benchmark::State& state) {
+  const std::map<std::string, Environment> ways = {
+      {"not_held", {{"HIPSENTRY_HOLD_MEMORY", "0"}}},
+      {"held", {}},
+      {"own_pages", {{"HIPSENTRY_HOLD_MEMORY", "0"}, {"HSA_DISABLE_FRAGMENT_ALLOCATOR", "1"}}}};
+  report_medians(state, [&] {
+    std::map<std::string, double> figures;
+    for (const auto& [way, settings] : ways) {
+      std::tie(figures[way + "_ns"], figures[way + "_driver_calls"]) =
+          measure(Folder(), {"churn", "65536"}, true, settings);
+      if (way != "own_pages")
+        figures[way + "_pool_ns"] = measure(Folder(), {"churn-pool", "65536"}, true, settings).first;
+    }
+    return figures;
+  });
+  for (const std::string way : {"held", "own_pages"})
+    state.counters[way + "_over_not_held"] = state.counters[way + "_ns"] / state.counters["not_held_ns"];
+  state.counters["pool_held_over_not_held"] = state.counters["held_pool_ns"] / state.counters["not_held_pool_ns"];
+}
+BENCHMARK(small_blocks)->Iterations(1)->Unit(benchmark::kSecond);
 
 void start_without_gpu(benchmark::State& state) {
   constexpr int kStarts = 300;

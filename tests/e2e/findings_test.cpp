@@ -1,48 +1,10 @@
 // Each kind of finding, on real runtimes: found with the right lines, found again by replay, and absent from the twin.
 #include <csignal>
 
-#include "tests/support/bed.h"
+#include "tests/support/cases.h"
 
 namespace hipsentry::test {
 namespace {
-
-struct Case {
-  std::string scenario;
-  std::string kind;
-  Words marks;  ///< The stacks that must lead to the line with that mark.
-  std::string says;
-  std::string verdict = "application";
-};
-
-void expect_marks(const Json& finding, const Words& marks) {
-  for (const std::string& mark : marks) CHECK_THAT(source_line(finding.at("stacks").at(mark)), contains("@" + mark));
-}
-
-void expect_cases(const Words& runtimes, const std::vector<Case>& cases, const std::string& devices = "") {
-  for (const std::string& runtime : runtimes) {
-    for (const Case& one : cases) {
-      INFO(one.scenario << " on " << runtime);
-      const Environment gpu = devices.empty() ? on_any_gpu(runtime) : on_software_gpu(runtime, devices);
-      const Checked bug(scenario(runtime, one.scenario), gpu, {"--on-error", "block"});
-      const Json finding = bug.report.only(one.kind);
-      const bool error = finding.at("severity") == "error";
-      expect_marks(finding, one.marks);
-      CHECK_THAT(text_of(finding.at("message")) + text_of(finding.at("evidence")) + text_of(finding.at("related")),
-                 contains(one.says));
-      CHECK(bug.report.errors() == (error ? Words{one.kind} : Words{}));
-      CHECK(bug.report.verdict() == (error ? one.verdict : "clean"));
-      CHECK(bug.report.code == (error ? 1 : 0));
-      CHECK(ask_tool(bug.folder, {"replay", "trace"}).json.at("findings") == bug.report.json.at("findings"));
-
-      const Checked twin(scenario(runtime, one.scenario, true), gpu);
-      CHECK(twin.outcome.code == 0);
-      CHECK(twin.report.of(one.kind).empty());
-      CHECK(twin.report.verdict() == "clean");
-    }
-  }
-}
-
-const Words kAllMarks = {"use", "free", "alloc"};
 
 TEST_CASE("allocation and release") {
   expect_cases(runtimes(), {{"zero_size", "zero-size-alloc", {"use", "alloc"}, "0 bytes"},
@@ -62,12 +24,13 @@ TEST_CASE("use after free") {
                 {"packed_after_free", "use-after-free", kAllMarks, "argument 1 of touch_packed(TwoPointers) holds"},
                 {"use_after_reset", "use-after-free", kAllMarks, "freed"},
                 {"use_after_reuse", "use-after-free", kAllMarks, "--hold-addresses 0"},
-                {"use_after_ipc_close", "use-after-free", kAllMarks, "imported block"},
                 {"use_after_async_free", "use-after-free", kAllMarks, "pool block"},
                 {"shares_after_free", "use-after-free", kAllMarks, "shared pointer"}});
-  expect_cases(modern_runtime(), {{"pool_pointer_imported_twice", "use-after-free", kAllMarks, "imported block"}});
-  for (const std::string& runtime : modern_runtime()) {
-    const Checked reused(scenario(runtime, "pool_pointer_imported_twice", true), on_any_gpu(runtime),
+  expect_cases(modern_runtimes(), {{"use_after_ipc_close", "use-after-free", kAllMarks, "imported block"}},
+               on_any_gpu());
+  expect_cases(rocm_6(), {{"pool_pointer_imported_twice", "use-after-free", kAllMarks, "imported block"}});
+  for (const std::string& runtime : rocm_6()) {
+    const Checked reused(scenario(runtime, "pool_pointer_imported_twice", true), on_any_gpu(),
                          {"--hold-addresses", "0"});
     CHECK(reused.report.verdict() == "clean");
   }
@@ -91,13 +54,14 @@ TEST_CASE("faults are attributed") {
                 {"fault_on_unknown", "gpu-fault", {}, "no allocation that hipsentry saw", "unknown"},
                 {"fault_on_live", "gpu-fault", {"use", "alloc"}, "8 KiB into a 1 MiB block that is live", "runtime"},
                 {"fault_through_stale_word", "gpu-fault", kAllMarks, "with a stale word"},
-                {"fault_on_wrapped_index", "gpu-fault", {"use", "alloc"}, "32-bit index"},
-                {"fault_on_registered", "gpu-fault", {"alloc"}, "hipHostGetDevicePointer", "unknown"}},
-               "discrete:8192");
+                {"fault_on_wrapped_index", "gpu-fault", {"use", "alloc"}, "32-bit index"}},
+               on_simulated_gpu());
+  expect_cases(runtimes(), {{"fault_on_registered", "gpu-fault", {"alloc"}, "hipHostGetDevicePointer", "unknown"}},
+               on_simulated_gpu() + Environment{{"SIMGPU_SVM", "0"}});
 }
 
 TEST_CASE("virtual memory") {
-  expect_cases(modern_runtime(),
+  expect_cases(modern_runtimes(),
                {{"remap_without_access", "vmm-no-access", {"use", "alloc"}, "no access set since it was mapped"},
                 {"remap_lost_by_driver",
                  "gpu-fault",
@@ -119,7 +83,7 @@ TEST_CASE("virtual memory") {
                 {"unmap_under_kernel", "stream-race", {"use", "free"}, "is unmapped on the null stream while touch"},
                 {"sleeps_with_reservation", "out-of-memory", {}, "8 MiB released under reservations"},
                 {"reserves_too_much", "out-of-memory", {"use"}, "not GPU memory"}},
-               "discrete:512,discrete:512");
+               on_simulated_gpu("discrete:512,discrete:512"));
 }
 
 TEST_CASE("stream order and graphs") {
@@ -132,18 +96,18 @@ TEST_CASE("stream order and graphs") {
        {"updated_graph_after_free", "use-after-free", kAllMarks, "argument 1 of touch"},
        {"child_graph_after_free", "use-after-free", kAllMarks, "destination of a node"},
        {"allocation_breaks_capture", "capture-violation", {"use"}, "begun by hipStreamBeginCapture"}});
-  expect_cases(modern_runtime(),
+  expect_cases(modern_runtimes(),
                {{"query_breaks_capture", "capture-violation", {"use"}, "broke the capture"},
                 {"fault_on_graph_memory", "gpu-fault", {"use", "alloc"}, "graph block that is live", "runtime"}},
-               "discrete:8192");
+               on_simulated_gpu());
   expect_cases(runtimes(), {{"other_devices_block", "wrong-device", {"use", "alloc"}, "runs on device 1"}},
-               "discrete:512,discrete:512");
+               on_simulated_gpu("discrete:512,discrete:512"));
 }
 
 TEST_CASE("legal patterns stay silent") {
   const auto expect_clean = [](const std::string& runtime, const std::string& name, const Words& options = {}) {
     INFO(name << " on " << runtime);
-    const Checked run(scenario(runtime, name, true), on_any_gpu(runtime), options);
+    const Checked run(scenario(runtime, name, true), on_any_gpu(), options);
     CHECK(run.outcome.code == 0);
     CHECK(run.report.verdict() == "clean");
     return run.outcome.out;
@@ -153,34 +117,35 @@ TEST_CASE("legal patterns stay silent") {
     CHECK(expect_clean(runtime, "legal_lookalikes", {"--hold-addresses", "0"}) == "reused: yes\n");
     expect_clean(runtime, "legal_orderings");
   }
-  for (const std::string& runtime : modern_runtime()) expect_clean(runtime, "legal_mappings");
+  for (const std::string& runtime : modern_runtimes()) expect_clean(runtime, "legal_mappings");
 }
 
 TEST_CASE("every entry point is checked") {
   for (const std::string& runtime : runtimes()) {
-    for (const std::string name : {"every_fill", "every_copy", "every_launch", "every_allocator"}) {
-      INFO(name << " on " << runtime);
-      const Checked bug(scenario(runtime, name), on_any_gpu(runtime), {"--on-error", "block"});
-      const bool allocators = name == "every_allocator";
-      const Words called = lines_of(bug.outcome.out);
-      Words flagged;
-      for (const Json& finding : bug.report.of(allocators ? "out-of-bounds" : "use-after-free"))
-        flagged.push_back(finding.at("api"));
-      CHECK(bug.outcome.code == 0);
-      CHECK(flagged == (allocators ? Words(called.size(), "hipMemsetAsync") : called));
-      CHECK(bug.report.errors().size() == called.size());
+    for (const std::string name : {"every_fill", "every_copy", "every_launch"})
+      expect_every_call_flagged(runtime, name);
+  }
+}
 
-      const Checked twin(scenario(runtime, name, true), on_any_gpu(runtime));
-      CHECK(twin.outcome.code == 0);
-      CHECK(twin.report.verdict() == "clean");
-    }
+TEST_CASE("every allocator is seen") {
+  // ROCm 5.2 has fine-grained memory only when it is asked to.
+  const Environment gpu = on_any_gpu() + Environment{{"HSA_FORCE_FINE_GRAIN_PCIE", "1"}};
+  for (const std::string& runtime : runtimes()) {
+    INFO(runtime);
+    const Checked bug(scenario(runtime, "every_allocator"), gpu, {"--on-error", "block"});
+    CHECK(bug.outcome.code == 0);
+    CHECK(bug.report.errors() == Words(lines_of(bug.outcome.out).size(), "out-of-bounds"));
+
+    const Checked twin(scenario(runtime, "every_allocator", true), gpu);
+    CHECK(twin.outcome.code == 0);
+    CHECK(twin.report.verdict() == "clean");
   }
 }
 
 TEST_CASE("the finding comes before the fault, and the policy decides what follows") {
   for (const std::string& runtime : runtimes()) {
     const Words command = scenario(runtime, "launch_after_free");
-    const Environment gpu = on_software_gpu(runtime);
+    const Environment gpu = on_simulated_gpu() + kAbortAtFault;
     const Outcome plain = execute(Folder(), command, gpu);
     CHECK(plain.signal == SIGABRT);
     CHECK_THAT(plain.err, contains("Memory access fault by GPU node-1"));
@@ -208,14 +173,14 @@ TEST_CASE("a suppressed finding is not printed, blocked or reported") {
   put_file(folder / "match.json", R"([{"kind": "double-*", "function": "double_free", "file": "lifetimes.hip"}])");
   put_file(folder / "other.json", R"([{"kind": "double-free", "function": "elsewhere"}])");
   for (const std::string& runtime : runtimes()) {
-    const Checked hidden(scenario(runtime, "double_free"), on_any_gpu(runtime),
+    const Checked hidden(scenario(runtime, "double_free"), on_any_gpu(),
                          {"--suppress", folder / "match.json", "--on-error", "abort"});
     CHECK(hidden.outcome.code == 0);
     CHECK_THAT(hidden.outcome.err, !contains("double-free"));
     CHECK(hidden.report.verdict() == "clean");
     CHECK(hidden.report.process().at("suppressed") == 1);
 
-    const Checked shown(scenario(runtime, "double_free"), on_any_gpu(runtime), {"--suppress", folder / "other.json"});
+    const Checked shown(scenario(runtime, "double_free"), on_any_gpu(), {"--suppress", folder / "other.json"});
     CHECK(shown.report.errors() == Words{"double-free"});
     CHECK(ask_tool(shown.folder, {"replay", "trace", "--suppress", folder / "match.json"}).verdict() == "clean");
   }
@@ -223,14 +188,14 @@ TEST_CASE("a suppressed finding is not printed, blocked or reported") {
 
 TEST_CASE("a fault names the earlier owners of its address") {
   for (const std::string& runtime : runtimes()) {
-    const Checked run(scenario(runtime, "fault_on_reused"), on_software_gpu(runtime), {"--hold-addresses", "0"});
+    const Checked run(scenario(runtime, "fault_on_reused"), on_simulated_gpu(), {"--hold-addresses", "0"});
     CHECK(related(run.report.only("gpu-fault"), "earlier-owner").size() == 2);
   }
 }
 
 TEST_CASE("incident 5 is told apart when the process does not abort") {
-  for (const std::string& runtime : modern_runtime()) {
-    const Environment gpu = on_software_gpu(runtime) + Environment{{"CLAIM_FAULTS", "1"}};
+  for (const std::string& runtime : modern_runtimes()) {
+    const Environment gpu = on_simulated_gpu() + Environment{{"CLAIM_FAULTS", "1"}};
     const Checked forgotten(scenario(runtime, "remap_without_access"), gpu);
     CHECK(forgotten.outcome.code == 0);
     CHECK(forgotten.report.errors() == Words{"vmm-no-access", "gpu-fault"});
@@ -245,7 +210,7 @@ TEST_CASE("incident 5 is told apart when the process does not abort") {
 
 TEST_CASE("incident 2: thousands of failed probes make one note") {
   for (const std::string& runtime : runtimes()) {
-    const Checked run(scenario(runtime, "probes_for_kernels"), on_any_gpu(runtime));
+    const Checked run(scenario(runtime, "probes_for_kernels"), on_any_gpu());
     CHECK(run.report.only("api-error").at("count") == 6000);
     CHECK(run.report.verdict() == "clean");
   }
@@ -255,7 +220,7 @@ TEST_CASE("incident 4: a hang names the call and the work that it waits for") {
   for (const std::string& runtime : runtimes()) {
     const Folder folder;
     Child hung(folder, scenario(runtime, "hangs"),
-               preloaded(on_software_gpu(runtime)) +
+               preloaded(on_simulated_gpu()) +
                    Environment{{"HIPSENTRY_HANG_TIMEOUT", "1s"}, {"HIPSENTRY_SYNC_INTERVAL", "50ms"}});
     REQUIRE(eventually([&] { return occurrences(hung.err(), "hang in hipStreamSynchronize") == 1; }));
     hung.kill(SIGKILL);
@@ -267,14 +232,14 @@ TEST_CASE("incident 4: a hang names the call and the work that it waits for") {
     CHECK(report.verdict() == "unknown");
     CHECK(report.code == 3);
     CHECK(report.process().at("ending") == "the trace ends inside hipStreamSynchronize");
-    CHECK(Checked(scenario(runtime, "hangs", true), on_software_gpu(runtime), {"--hang-timeout", "30s"})
+    CHECK(Checked(scenario(runtime, "hangs", true), on_simulated_gpu(), {"--hang-timeout", "30s"})
               .report.of("hang")
               .empty());
   }
 }
 
 TEST_CASE("incident 4: a program that uses only HSA gets its fault attributed") {
-  const Checked run({kPrograms + "late_loader", "hsa"}, on_software_gpu("system"));
+  const Checked run({kPrograms + "late_loader", "hsa"}, on_simulated_gpu());
   const Json fault = run.report.only("gpu-fault");
   CHECK(fault.at("offset") == 0x5000);
   CHECK(fault.at("block").at("size") == 64 << 20);
@@ -282,7 +247,7 @@ TEST_CASE("incident 4: a program that uses only HSA gets its fault attributed") 
   CHECK_THAT(text_of(run.report.json.at("coverage")), contains("No HIP call was seen"));
   CHECK(run.report.process().at("devices").at(0).at("peak") == 96 << 20);
   CHECK(run.report.process().at("devices").at(0).at("capacity") == uint64_t{8} << 30);
-  CHECK(Checked({kPrograms + "late_loader", "hsa", "fixed"}, on_software_gpu("system")).report.verdict() == "clean");
+  CHECK(Checked({kPrograms + "late_loader", "hsa", "fixed"}, on_simulated_gpu()).report.verdict() == "clean");
 }
 
 }  // namespace

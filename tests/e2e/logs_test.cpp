@@ -74,7 +74,7 @@ TEST_CASE("real AMD_LOG_LEVEL logs are read") {
       INFO(runtime << " at level " << level);
       const auto log_of = [&](const std::string& name, bool fixed = false) {
         return execute(Folder(), scenario(runtime, name, fixed),
-                       on_software_gpu(runtime) + Environment{{"AMD_LOG_LEVEL", level}})
+                       on_simulated_gpu() + kAbortAtFault + Environment{{"AMD_LOG_LEVEL", level}})
             .err;
       };
       const std::string log = log_of("launch_after_free");

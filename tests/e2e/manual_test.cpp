@@ -25,16 +25,17 @@ void replace(std::string& text, const std::string& part, const std::string& repl
 
 TEST_CASE("every command in the manual works") {
   const std::string program = kPrograms + "stale_cache-system";
-  const Checked run({program}, on_software_gpu("system"));
+  const Checked run({program}, on_simulated_gpu());
   const Folder& folder = run.folder;
   // The launchers are stand-ins that start the faulting program; other tests run the real torchrun.
   put_file(folder / "setup", R"(mkdir bin build shared && cp "$0/tests/data/plugin.log" crash.log &&
-cp "$0/tests/data/kernel.log" dmesg.txt && ln -s "$0/tests" . && ln -s "$1/bin" "$1/lib" build &&
-printf '#!/bin/sh\n"%s"; exit 0' "$2" >bin/torchrun && printf '#!/bin/sh\nexec "$@"' >bin/srun && chmod +x bin/* &&
+cp "$0/tests/data/kernel.log" dmesg.txt && ln -s "$0/tests" . && ln -s "$1/bin" "$1/lib" "$1/tests" build &&
+printf '#!/bin/sh\nLD_PRELOAD="$LD_PRELOAD %s" "%s"; exit 0' "$3" "$2" >bin/torchrun &&
+printf '#!/bin/sh\nexec "$@"' >bin/srun && chmod +x bin/* &&
 mv trace recorded)");
-  REQUIRE(execute(folder, {"sh", "-c", ". ./setup", SOURCE_DIR, BUILD_DIR, program}).code == 0);
+  REQUIRE(execute(folder, {"sh", "-c", ". ./setup", SOURCE_DIR, BUILD_DIR, program, kSimulatedGpu}).code == 0);
   const Environment environment =
-      on_software_gpu("system") + Environment{{"PATH", folder / "bin" + ":" BUILD_DIR "/bin:" + std::getenv("PATH")}};
+      on_simulated_gpu() + Environment{{"PATH", folder / "bin" + ":" BUILD_DIR "/bin:" + std::getenv("PATH")}};
 
   Words pages = {SOURCE_DIR "/README.md"};
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/docs")) {

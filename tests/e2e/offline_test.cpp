@@ -23,14 +23,14 @@ Findings reproduce(const Checked& run, const std::string& runtime, size_t most_c
                                library + " -Wl,-rpath," + std::filesystem::path(library).parent_path().native()});
   INFO(built.err);
   REQUIRE(built.code == 0);
-  return Checked({run.folder / "repro"}, on_software_gpu(runtime, "discrete:512"), {"--on-error", "block"}).report;
+  return Checked({run.folder / "repro"}, on_simulated_gpu("discrete:512"), {"--on-error", "block"}).report;
 }
 
 TEST_CASE("a finding shrinks to a program that shows it") {
   const auto expect_same = [](const std::string& runtime, const std::string& name, const std::string& kind,
                               size_t most_calls, const Words& options = {}) {
     INFO(name);
-    const Checked run(scenario(runtime, name), on_software_gpu(runtime, "discrete:512"),
+    const Checked run(scenario(runtime, name), on_simulated_gpu("discrete:512"),
                       Words{"--on-error", "block"} + options);
     const Json again = reproduce(run, runtime, most_calls).only(kind);
     CHECK(again.at("offset") == run.report.only(kind).at("offset"));
@@ -42,19 +42,19 @@ TEST_CASE("a finding shrinks to a program that shows it") {
   expect_same("system", "async_free_under_kernel", "stream-race", 8);
   expect_same("system", "dead_tensor", "use-after-free", 4);
   if (have_hip_5_2()) expect_same("system", "reallocates_after_callback", "deferred-release", 10);
-  for (const std::string& runtime : modern_runtime()) {
+  for (const std::string& runtime : rocm_6()) {
     expect_same(runtime, "remap_without_access", "vmm-no-access", 10);
     // The reproducer of a driver's bug has the remap, and on a sound driver it runs clean.
-    const Checked lost(scenario(runtime, "remap_lost_by_driver"), on_software_gpu(runtime));
+    const Checked lost(scenario(runtime, "remap_lost_by_driver"), on_simulated_gpu());
     CHECK(reproduce(lost, runtime, 10).verdict() == "clean");
     CHECK(occurrences(read_file(lost.folder / "repro.cpp"), "hipMemMap(") == 2);
   }
 }
 
 TEST_CASE("incident 3 fails again on its own runtime, and differs on a newer one") {
-  if (!have_hip_5_2() || !have_two_runtimes()) return;
-  const Environment small = {{"SOFTGPU_DEVICES", "discrete:512"}};
-  const Checked run(scenario("system", "reallocates_after_callback"), on_software_gpu("system") + small);
+  if (!have_hip_5_2() || rocm_6().empty()) return;
+  const Environment small = {{"SIMGPU_DEVICES", "discrete:512"}};
+  const Checked run(scenario("system", "reallocates_after_callback"), on_simulated_gpu() + small);
   const auto execute_on = [&](const std::string& runtime, const Environment& gpu) {
     return Json::parse(execute(run.folder,
                                {kTool, "replay", "trace", "--execute", "--runtime", runtime_library(runtime), "--json"},
@@ -63,10 +63,10 @@ TEST_CASE("incident 3 fails again on its own runtime, and differs on a newer one
         .at("executions")
         .at(0);
   };
-  const Json again = execute_on("system", on_software_gpu("system"));
+  const Json again = execute_on("system", on_simulated_gpu());
   CHECK(again.at("same") == true);
   CHECK_THAT(text_of(again.at("text")), contains("fails again with hipErrorOutOfMemory"));
-  const Json difference = execute_on("conda", with_two_runtimes()).at("first_difference");
+  const Json difference = execute_on("conda", for_late_loading("conda")).at("first_difference");
   CHECK(difference == Json{{"seq", run.report.only("out-of-memory").at("seq")},
                            {"api", "hipMalloc"},
                            {"recorded", "hipErrorOutOfMemory"},
@@ -74,16 +74,16 @@ TEST_CASE("incident 3 fails again on its own runtime, and differs on a newer one
   CHECK(execute(run.folder, {kTool, "replay", "trace", "--execute", "--runtime", "absent.so"}).code == 2);
 
   for (const std::string name : {"legal_mappings", "legal_orderings", "every_copy"}) {
-    const Checked valid(scenario("conda", name, true), on_software_gpu("conda"));
+    const Checked valid(scenario("conda", name, true), on_simulated_gpu());
     CHECK_THAT(execute(valid.folder, {kTool, "replay", "trace", "--execute", "--runtime", runtime_library("conda")},
-                       with_two_runtimes())
+                       for_late_loading("conda"))
                    .out,
                contains("gave the recorded results.\n  Kernels and graphs were not run again."));
   }
 }
 
 TEST_CASE("the exports open in their viewers' parsers") {
-  const Checked run(scenario("system", "dead_tensor"), on_software_gpu("system"));
+  const Checked run(scenario("system", "dead_tensor"), on_simulated_gpu());
   for (const std::string format : {"perfetto", "torch-snapshot"})
     CHECK(execute(run.folder, {kTool, "export", "trace", "--format", format, "-o", format}).code == 0);
   std::multiset<std::string> names;
@@ -105,7 +105,7 @@ print([action["action"] for action in snapshot["device_traces"][0]], snapshot["s
 }
 
 TEST_CASE("names from a trace stay text in a page, a terminal and a source file") {
-  const Checked run(scenario("system", "launch_after_free"), on_software_gpu("system"));
+  const Checked run(scenario("system", "launch_after_free"), on_simulated_gpu());
   for (const std::string& file : run.folder.files("trace", ".jsonl")) {
     std::string content = read_file(file);
     for (const std::string name : {"_Z5touchPKc", "touch(char const*)"}) {

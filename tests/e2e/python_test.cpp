@@ -12,8 +12,7 @@ TEST_CASE("tensors are seen through libc10 and through the header") {
   const bool have_c10 = have(!std::string(LIBC10).empty(), "PyTorch's libc10");
   for (const std::string& runtime : runtimes()) {
     for (const Environment& way : {Environment{}, have_c10 ? Environment{{"LIBC10", LIBC10}} : Environment{}}) {
-      Environment gpu = on_software_gpu(runtime) + way;
-      gpu["LD_PRELOAD"] += " " + kStandIns;
+      const Environment gpu = with_preload(kStandIns, on_simulated_gpu() + way);
       CHECK(execute(Folder(), scenario(runtime, "dead_tensor"), gpu).code == 0);
       const Checked bug(scenario(runtime, "dead_tensor"), gpu);
       const Json finding = bug.report.only("use-after-free");
@@ -37,12 +36,12 @@ TEST_CASE("tensors are seen through libc10 and through the header") {
 }
 
 TEST_CASE("Python stacks are those of sys._getframe") {
-  for (const std::string version : {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"}) {
-    const std::string python = CONDA_DIR "/python-" + version + "/bin/python";
+  for (const std::string version : {"3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"}) {
+    const std::string python = CACHE_DIR "/python-" + version + "/bin/python";
     if (!have(std::filesystem::exists(python), "conda-forge's Python " + version)) continue;
     INFO("Python " << version);
     const Checked run({python, SOURCE_DIR "/tests/programs/python_frames.py", runtime_library("system")},
-                      on_software_gpu("system"));
+                      on_simulated_gpu());
     REQUIRE(run.outcome.code == 0);
     CHECK(run.report.process().at("notices").empty());
 
@@ -76,7 +75,7 @@ TEST_CASE("Python stacks are those of sys._getframe") {
 }
 
 TEST_CASE("an unknown Python gets a note") {
-  const Checked run(scenario("system", "double_free"), on_any_gpu("system") + Environment{{"LD_PRELOAD", kStandIns}});
+  const Checked run(scenario("system", "double_free"), with_preload(kStandIns, on_any_gpu()));
   CHECK_THAT(text_of(run.report.process().at("notices")), contains("this Python (3.99.0) is not one"));
   CHECK(run.report.errors() == Words{"double-free"});
 }

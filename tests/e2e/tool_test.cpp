@@ -17,10 +17,9 @@ TEST_CASE("run ends as the command did") {
   CHECK(tool(folder, {"run", "sh", "-c", "kill -SEGV $$"}).signal == SIGSEGV);
   CHECK(tool(folder, {"run", "--", "no-such-program"}).code == 127);
   const Words strict = {"run", "--error-exitcode", "42", "--"};
-  CHECK(tool(folder, strict + scenario("system", "double_free"), on_any_gpu("system")).code == 42);
-  CHECK(tool(folder, strict + scenario("system", "double_free", true), on_any_gpu("system")).code == 0);
-  const Outcome json =
-      tool(folder, Words{"run", "--json", "--"} + scenario("system", "double_free"), on_any_gpu("system"));
+  CHECK(tool(folder, strict + scenario("system", "double_free"), on_any_gpu()).code == 42);
+  CHECK(tool(folder, strict + scenario("system", "double_free", true), on_any_gpu()).code == 0);
+  const Outcome json = tool(folder, Words{"run", "--json", "--"} + scenario("system", "double_free"), on_any_gpu());
   CHECK(Json::parse(json.out).at("verdict") == "application");
 }
 
@@ -67,7 +66,7 @@ TEST_CASE("a mistake on the command line is named, with what is valid") {
   CHECK_FALSE(std::filesystem::exists(folder / "ran"));
 
   const Outcome shimmed = execute(folder, scenario("system", "double_free"),
-                                  preloaded(on_any_gpu("system")) + Environment{{"HIPSENTRY_ONERROR", "block"}});
+                                  preloaded(on_any_gpu()) + Environment{{"HIPSENTRY_ONERROR", "block"}});
   CHECK_THAT(shimmed.err,
              contains("HIPSENTRY_ONERROR is not an option; the options are HIPSENTRY_OUTPUT, HIPSENTRY_ON_ERROR") &&
                  contains("double-free"));
@@ -76,21 +75,21 @@ TEST_CASE("a mistake on the command line is named, with what is valid") {
 TEST_CASE("run keeps the trace when the folder cannot be made") {
   const Folder folder;
   const Outcome outcome = tool(folder, Words{"run", "-o", "/dev/null/trace", "--"} + scenario("system", "double_free"),
-                               on_any_gpu("system") + Environment{{"TMPDIR", folder.path()}});
+                               on_any_gpu() + Environment{{"TMPDIR", folder.path()}});
   CHECK(outcome.code == 0);
   CHECK(occurrences(outcome.err, "warning:") == 1);
   CHECK(ask_tool(folder, {"report", folder.files("", "hipsentry-").at(0)}).errors() == Words{"double-free"});
 }
 
 TEST_CASE("a second run in a folder replaces the first in the report") {
-  const Checked first(scenario("system", "double_free"), on_any_gpu("system"));
-  tool(first.folder, Words{"run", "-o", "trace", "--"} + scenario("system", "double_free", true), on_any_gpu("system"));
+  const Checked first(scenario("system", "double_free"), on_any_gpu());
+  tool(first.folder, Words{"run", "-o", "trace", "--"} + scenario("system", "double_free", true), on_any_gpu());
   CHECK(ask_tool(first.folder, {"report", "trace"}).verdict() == "clean");
   CHECK(ask_tool(first.folder, {"report", "trace", "--all-runs"}).verdict() == "application");
 }
 
 TEST_CASE("explain tells an address's history, and replay can stop early") {
-  const Checked run(scenario("system", "launch_after_free"), on_software_gpu("system"));
+  const Checked run(scenario("system", "launch_after_free"), on_simulated_gpu());
   const Json finding = run.report.only("use-after-free");
   const Json story = ask_tool(run.folder, {"explain", "trace", text_of(finding.at("address")) + "."}).process();
   CHECK(story.at("state") == "freed");
@@ -111,7 +110,7 @@ TEST_CASE("explain tells an address's history, and replay can stop early") {
 TEST_CASE("a trace shows its symbols without the binary, packed or not") {
   const Folder folder;
   std::filesystem::copy(scenario("system", "leak").front(), folder / "program");
-  tool(folder, {"run", "-o", "trace", "--", "./program", "leak"}, on_any_gpu("system"));
+  tool(folder, {"run", "-o", "trace", "--", "./program", "leak"}, on_any_gpu());
   std::filesystem::remove(folder / "program");
   REQUIRE(execute(folder, {"sh", "-c", "gzip trace/*findings.jsonl && zstd -q --rm trace/*0.jsonl && mv trace moved"})
               .code == 0);
@@ -131,21 +130,20 @@ TEST_CASE("an installed copy works from wherever it is moved to") {
     const Outcome outcome = execute(folder,
                                     Words{folder / (prefix + "/bin/hipsentry"), "run", "--on-error", "abort", "--"} +
                                         scenario("system", "double_free"),
-                                    on_any_gpu("system"));
+                                    on_any_gpu());
     CHECK(outcome.err.find("double_free  lifetimes.hip:") <
           outcome.err.find("===="));  // Live, so the shim found the tool.
     CHECK_THAT(outcome.err, contains("verdict: application"));
   }
-  const std::string python = CONDA_DIR "/python-3.12/bin/python";
+  const std::string python = CACHE_DIR "/python-3.12/bin/python";
   if (have(std::filesystem::exists(python), "conda-forge's Python 3.12")) {
     put_file(folder / "twice.py", R"(import ctypes, sys
 hip, block = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
 hip.hipMalloc(ctypes.byref(block), 64)
 hip.hipFree(block)
 hip.hipFree(block))");
-    const Outcome outcome =
-        execute(folder, {"with space/bin/hipsentry", "run", "--", python, "twice.py", runtime_library("system")},
-                on_any_gpu("system"));
+    const Outcome outcome = execute(
+        folder, {"with space/bin/hipsentry", "run", "--", python, "twice.py", runtime_library("system")}, on_any_gpu());
     CHECK(outcome.code == 0);
     CHECK_THAT(outcome.err, contains("error: double-free") && contains("twice.py:5") && contains("twice.py:4"));
   }
@@ -164,8 +162,8 @@ TEST_CASE("the manual and the man page have every option of the shim") {
 TEST_CASE("without the tool, a live finding has modules and offsets") {
   const Folder folder;
   std::filesystem::copy(kShim, folder / "libhipsentry.so");
-  const Outcome outcome = execute(folder, scenario("system", "double_free"),
-                                  on_any_gpu("system") + Environment{{"LD_PRELOAD", folder / "libhipsentry.so"}});
+  const Outcome outcome =
+      execute(folder, scenario("system", "double_free"), with_preload(folder / "libhipsentry.so", on_any_gpu()));
   CHECK_THAT(outcome.err, contains("error: double-free") && contains("scenarios-system+0x"));
   CHECK_THAT(source_line(ask_tool(folder, {"report", "hipsentry-out"}).only("double-free").at("stacks").at("use")),
              contains("@use"));

@@ -33,7 +33,7 @@ TEST_CASE("after SIGKILL, every call that had returned is in the trace") {
     const bool large = round % 5 == 1;
     const size_t limit = large ? 16 << 20 : 1 << 20;
     Child child(folder, scenario(runtime, "until_killed"),
-                preloaded(on_software_gpu(runtime)) + Environment{{"HIPSENTRY_MAX_TRACE", std::to_string(limit)}});
+                preloaded(on_simulated_gpu()) + Environment{{"HIPSENTRY_MAX_TRACE", std::to_string(limit)}});
     REQUIRE(eventually([&] { return completed() > (large ? round * 600 : 0); }));
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 10000));
     child.kill(SIGKILL);
@@ -54,7 +54,7 @@ TEST_CASE("after SIGKILL, every call that had returned is in the trace") {
 
 TEST_CASE("replay gives the live findings from rotated segments alone") {
   for (const std::string& runtime : runtimes()) {
-    const Checked run(scenario(runtime, "long_run"), on_any_gpu(runtime), {"--max-trace", "1M"});
+    const Checked run(scenario(runtime, "long_run"), on_any_gpu(), {"--max-trace", "1M"});
     CHECK(run.report.errors() == Words{"double-free", "use-after-free"});
     CHECK(run.folder.files("trace", ".000000.").empty());
     CHECK(bytes_in(run.folder.files("trace", ".jsonl")) <= 1 << 20);
@@ -69,7 +69,7 @@ TEST_CASE("replay gives the live findings from rotated segments alone") {
 
 TEST_CASE("a killed process's files are private, and valid JSON") {
   const Checked run(scenario("system", "launch_after_free"),
-                    on_software_gpu("system") + Environment{{"AWS_SECRET", "hunter2"}, {"HIP_VISIBLE_DEVICES", "0"}});
+                    on_simulated_gpu() + Environment{{"AWS_SECRET", "hunter2"}, {"HIP_VISIBLE_DEVICES", "0"}});
   for (const std::string& file : run.folder.files("trace")) {
     CHECK(std::filesystem::status(file).permissions() == static_cast<std::filesystem::perms>(0600));
     CHECK(execute(run.folder, {"jq", "-e", ".", file}).code == 0);
@@ -82,7 +82,7 @@ TEST_CASE("a folder that cannot be written costs one warning") {
   for (const std::string& runtime : runtimes()) {
     const auto expect_one_warning = [&](const Words& prefix, const Environment& environment, const std::string& cause) {
       const Outcome outcome =
-          execute(Folder(), prefix + scenario(runtime, "long_run"), preloaded(on_software_gpu(runtime)) + environment);
+          execute(Folder(), prefix + scenario(runtime, "long_run"), preloaded(on_simulated_gpu()) + environment);
       INFO(outcome.err);
       CHECK(outcome.code == 0);
       CHECK(occurrences(outcome.err, "cannot write the trace") == 1);
@@ -106,7 +106,7 @@ TEST_CASE("a folder that cannot be written costs one warning") {
 
 TEST_CASE("without shared mappings, the trace is written all the same") {
   const Checked run(scenario("system", "long_run"),
-                    on_software_gpu("system") + Environment{{"LD_PRELOAD", kPrograms + "libno_shared_mappings.so"}},
+                    with_preload(kPrograms + "libno_shared_mappings.so", on_simulated_gpu()),
                     {"--max-trace", "4M", "--sync-interval", "10ms"});
   CHECK(run.outcome.code == 0);
   CHECK_THAT(run.outcome.err, contains("a shared mapping was refused") && !contains("cannot write the trace"));
@@ -115,7 +115,7 @@ TEST_CASE("without shared mappings, the trace is written all the same") {
 }
 
 TEST_CASE("a stack that is recognised is the one that unwinding gave") {
-  const Checked run(scenario("system", "similar_stacks"), on_software_gpu("system"));
+  const Checked run(scenario("system", "similar_stacks"), on_simulated_gpu());
   REQUIRE(run.outcome.code == 0);
   std::vector<std::string> problems;
   Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
@@ -136,7 +136,7 @@ TEST_CASE("a stack that is recognised is the one that unwinding gave") {
 }
 
 TEST_CASE("events are timed by the system's clock") {
-  const Checked run(scenario("system", "timed_calls"), on_software_gpu("system"));
+  const Checked run(scenario("system", "timed_calls"), on_simulated_gpu());
   std::vector<std::string> problems;
   Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
   // Each fill's value is the program's own reading, in microseconds, between the fill before and this one.
@@ -155,7 +155,7 @@ TEST_CASE("events are timed by the system's clock") {
 }
 
 TEST_CASE("a damaged trace is read up to the damage, which is named") {
-  const Checked run(scenario("system", "double_free"), on_any_gpu("system"));
+  const Checked run(scenario("system", "double_free"), on_any_gpu());
   const std::string segment = run.folder.files("trace", ".000000.").at(0);
   const Words lines = lines_of(read_file(segment));
   const auto with_line = [&](size_t number, const std::string& text) {
@@ -185,7 +185,7 @@ TEST_CASE("sixty-four ranks share one folder") {
   const std::string runtime = runtimes().back();
   const Folder folder;
   const Words launcher = {"sh", "-c", R"(for rank in $(seq 0 63); do RANK=$rank "$0" "$@" & done; wait)"};
-  CHECK(execute(folder, launcher + scenario(runtime, "double_free"), preloaded(on_software_gpu(runtime))).code == 0);
+  CHECK(execute(folder, launcher + scenario(runtime, "double_free"), preloaded(on_simulated_gpu())).code == 0);
   const Findings report = ask_tool(folder, {"report", "trace"});
   CHECK(report.errors() == Words(64, "double-free"));
   CHECK(occurrences(execute(folder, {kTool, "report", "trace"}).out, "error: double-free") == 1);

@@ -65,6 +65,18 @@ def planted(name):
     return passed, text + ("" if passed else "\n" + process.stderr[:3000])
 
 
+def failing(name):
+    """A kernel fails on the GPU: one finding, with that kernel in flight and the later failures folded into it."""
+    process, report = checked([name])
+    found = [finding for finding in report["findings"] if finding["severity"] == "error" or finding["kind"] == "api-error"]
+    passed = [finding["kind"] for finding in found] == ["gpu-fault"]
+    facts = found[0]["related"] if passed else []
+    passed = passed and any(fact["role"] == "in-flight" and "@use" in own_line(fact["stack"]) for fact in facts)
+    passed = passed and any(fact["role"] == "then" for fact in facts)
+    passed = passed and checked([name, "fixed"])[1]["verdict"] == "clean"
+    return passed, f"{name}: {found[0]['message'] if found else 'nothing found'}" + ("" if passed else "\n" + process.stderr[-3000:])
+
+
 class Trainer:
     """A GPT-2 training process, which runs steps when it is told to."""
 
@@ -118,6 +130,7 @@ def main():
     parts = sys.argv[2:] or ["correct", "planted", "benchmark"]
     jobs = [(correct, name) for name in ("compiled", "gpt2", "lstm", "dcgan", "graphs", "expandable", "dataloader") if "correct" in parts]
     jobs += [(planted, name) for name in ("triton_on_dead_tensor", "view_of_freed_memory", "graph_after_empty_cache") if "planted" in parts]
+    jobs += [(failing, "index_out_of_range")] if "planted" in parts else []
     failed = 0
     with concurrent.futures.ThreadPoolExecutor(max(1, os.cpu_count() // 2)) as pool:
         for passed, text in pool.map(lambda job: job[0](job[1]), jobs):

@@ -1,5 +1,6 @@
 """The PyTorch programs of the GPU suite. `workloads.py NAME [ARGUMENT]` runs one."""
 
+import contextlib
 import json
 import os
 import sys
@@ -155,6 +156,17 @@ def graph_after_empty_cache(fixed=None):
 
 
 # --- The benchmark
+
+
+def index_out_of_range(fixed=None):
+    """The kernel's assert fails. The program ignores that, and exits with 0."""
+    table = torch.nn.Embedding(10, 4).cuda()
+    indices = torch.tensor([3 if fixed else 10], device="cuda")
+    for _ in range(3):
+        with contextlib.suppress(RuntimeError):
+            table(indices)  # @use
+            torch.cuda.synchronize()
+    os._exit(0)
 
 
 def timed():

@@ -1,5 +1,4 @@
-// Each family of entry points, all on a freed block. Fixed, the block is live and the results are checked.
-// Each call prints its function's name, so that a test can expect a finding for every one.
+// Each family of entry points that every runtime has.
 #include <hip/hip_ext.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,30 +6,12 @@
 #include <array>
 #include <vector>
 
+#include "entry_points.h"
 #include "kernels.h"
-#include "scenario.h"
-
-#define VIA(function, ...) (std::puts(#function), TRY(function(__VA_ARGS__)))  // @use
-#define VIA_NAME(name, ...) (has_function(name) ? (std::puts(name), TRY(call_by_name(name, __VA_ARGS__))) : void())
 
 __device__ char device_variable[1024];  // NOLINT(modernize-avoid-c-arrays)
 
 namespace {
-
-constexpr size_t kPitch = 256;
-constexpr size_t kRows = 4;
-constexpr size_t kBytes = kPitch * kRows;
-
-char* doomed_block() {
-  char* block = new_block(kMiB);
-  if (buggy) CHECK(hipFree(block));
-  return block;
-}
-
-void expect_byte(const char* device_pointer, char value) {
-  CHECK(hipDeviceSynchronize());
-  if (!buggy) EXPECT(byte_at(device_pointer) == value);
-}
 
 bool is_version_6() { return has_function("hipGetDevicePropertiesR0600"); }
 

@@ -193,9 +193,10 @@ SCENARIO(pointer_in_each_slot) {
   CHECK(hipFree(block));
 }
 
-// The process ends with its last thread, which writes out what printf has kept.
+// The process ends with its last thread, which writes out what printf has kept. It must find no GPU, since with one
+// the runtime has a thread of its own that never ends.
 SCENARIO(main_thread_ends_first) {
-  CHECK(hipFree(nullptr));
+  EXPECT(hipSetDevice(0) != hipSuccess);
   std::thread([] {
     std::this_thread::sleep_for(std::chrono::milliseconds(300));
     std::printf("the last word");
@@ -208,7 +209,7 @@ SCENARIO(main_thread_ends_first) {
   pthread_exit(nullptr);
 }
 
-// The program's files take the numbers of every descriptor, and must come to no harm.
+// The program's files take the numbers of every descriptor but the driver's, and must come to no harm.
 SCENARIO(reused_descriptors) {
   use_the_gpu();
   call_without_unwind_info(use_the_gpu);
@@ -233,7 +234,7 @@ SCENARIO(churning_descriptors) {
   char* block = new_block(64);
   for (int round = 0; round < 3000; ++round) {
     for (int call = 0; call < 40; ++call) CHECK(hipMemset(block, 0, 0));
-    closefrom(3);
+    close_range(3, 255, 0);  // The simulated driver's are above these.
     for (int file = 3; file < 6; ++file) EXPECT(open("empty", O_RDWR | O_CREAT, 0600) == file);
     struct stat status {};
     EXPECT(fstat(3, &status) == 0 && status.st_size == 0);

@@ -1,7 +1,12 @@
-// The test kernels. tests/softgpu/test_kernels.cpp has their host versions.
+// The test kernels. The simulated GPU runs kernels.hip as compiled for the host, so a kernel needs nothing but its
+// definition there and a line here. It must not be overloaded, wait at a barrier or use lane operations.
 #pragma once
 
 #include <hip/hip_runtime.h>
+
+#ifndef KERNEL
+#define KERNEL(name, ...) __global__ void name(__VA_ARGS__)
+#endif
 
 struct TwoPointers {
   char* first;
@@ -14,15 +19,28 @@ struct WideArguments {
 };
 
 /// These read the first byte that they are given.
-__global__ void touch(const char* pointer);
-__global__ void touch_packed(TwoPointers pointers);
-__global__ void touch_wide(WideArguments arguments);
-__global__ void touch_range(const char* begin, const char* end);
+KERNEL(touch, const char* pointer);
+KERNEL(touch_packed, TwoPointers pointers);
+KERNEL(touch_wide, WideArguments arguments);
+KERNEL(touch_range, const char* begin, const char* end);
 
 /// It reads nothing.
-__global__ void hold_wide(WideArguments arguments);
+KERNEL(hold_wide, WideArguments arguments);
 
-__global__ void poke(char* pointer, long offset, char value);
+KERNEL(poke, char* pointer, long offset, char value);
 
 /// Reads the byte that the table's first entry points at.
-__global__ void chase(char* const* table);
+KERNEL(chase, char* const* table);
+
+/// Spins until the flag is set, and then reads the data.
+KERNEL(read_when_told, const char* data, const char* flag);
+
+/// Traps unless the first byte is zero, as a failed assert does.
+KERNEL(insist_on_zero, const char* pointer);
+
+/// It does nothing, and may have no more than 64 threads in a block.
+KERNEL(narrow, int unused);
+
+/// These have a thread for each element.
+KERNEL(scale_rows, float* rows, int count);
+KERNEL(add, float* sum, const float* left, const float* right);

@@ -1,7 +1,7 @@
 // A program that does not link HIP, and reaches it as frameworks do.
 //
 //   late_loader plugin FRAMEWORK ALLOCATOR   frees a block through the allocator while the framework's kernel runs
-//   late_loader routes MODE LIBRARY MODE LIBRARY   says whether the two libraries' calls reach one runtime
+//   late_loader routes MODE LIBRARY MODE LIBRARY RUNTIME...   says which runtime each library's calls reach
 //   late_loader dlsym|proc-address RUNTIME [fixed]   fills a freed block through functions that it looks up
 //   late_loader probe   says which functions a look-up finds with no runtime loaded
 //   late_loader hsa [fixed]   uses the GPU through HSA alone, as OpenCL does
@@ -67,13 +67,14 @@ void free_under_kernel(const Library& framework, const Library& allocator) {
 }
 
 /// Only the runtime that made a block can measure it, which shows where each call went.
-void compare_routes(const Library& first, const Library& second) {
+void compare_routes(const Library& first, const Library& second, const std::vector<std::string>& runtimes) {
   for (const Library* library : {&second, &first}) {
     void* block = nullptr;
     require(library->call("plugin_allocate", &block, size_t{4096}) == 0, "an allocation");
-    for (const char* runtime : {"libamdhip64.so.5", "libamdhip64.so.6"}) {
+    for (const std::string& runtime : runtimes) {
       size_t size = 0;
-      if (Library(runtime).call("hipMemPtrGetInfo", block, &size) == 0 && size == 4096) std::printf("%s ", runtime);
+      if (Library(runtime).call("hipMemPtrGetInfo", block, &size) == 0 && size == 4096)
+        std::printf("%s ", runtime.c_str());
     }
     std::printf("%d\n", library->call("plugin_free", block));
   }
@@ -128,7 +129,7 @@ int main(int argc, char** argv) {
     free_under_kernel(framework, Library(words[2]));
   } else if (words[0] == "routes") {
     const Library first(words[2], words[1]);
-    compare_routes(first, Library(words[4], words[3]));
+    compare_routes(first, Library(words[4], words[3]), {words.begin() + 5, words.end()});
   } else if (words[0] == "hsa") {
     use_hsa_alone(buggy);
   } else if (words[0] == "probe") {

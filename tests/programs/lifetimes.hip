@@ -54,6 +54,8 @@ SCENARIO(copy_after_free) {
 }
 
 SCENARIO(launch_after_free) {
+  // The runtime allocates at the first launch, and could get the freed addresses. Then nothing would fault.
+  touch<<<1, 1>>>(new_block(1));
   char* block = nullptr;
   CHECK(hipMalloc(&block, 3 * kMiB));  // @alloc
   if (buggy) CHECK(hipFree(block));    // @free
@@ -64,7 +66,7 @@ SCENARIO(launch_after_free) {
 }
 
 SCENARIO(packed_after_free) {
-  TwoPointers pointers{new_block(kMiB), nullptr};
+  TwoPointers pointers{new_block(1000), nullptr};
   CHECK(hipMalloc(&pointers.second, kMiB));    // @alloc
   if (buggy) CHECK(hipFree(pointers.second));  // @free
   touch_packed<<<1, 1>>>(pointers);            // @use
@@ -129,7 +131,7 @@ SCENARIO(leak) {
 // Things that look like bugs and are not.
 SCENARIO(legal_lookalikes) {
   char* live = new_block(4 * kKiB);
-  char* freed = new_block(kMiB);
+  char* freed = new_block(4 * kMiB);
   CHECK(hipFree(freed));
   // An honest host buffer where the freed block was, if its address can be had.
   void* host = mmap(freed, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -2,9 +2,9 @@
 //
 //   measure launch BLOCKS   nanoseconds for a launch that bypasses any shim, and for one that does not
 //   measure allocate BYTES  nanoseconds for a block of host memory, and for a device block once a 512 MiB APU is full
+//   measure churn|churn-pool BYTES   nanoseconds, and calls of the driver, for an allocation with its free
 //   measure memory BLOCKS EVENTS   KiB of anonymous memory after a tenth of the events, and after all
 #include <dlfcn.h>
-#include <hip/hip_runtime.h>
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-__global__ void add(float* sum, const float* left, const float* right) { *sum = *left + *right; }
+#include "kernels.h"
 
 namespace {
 
@@ -24,7 +24,7 @@ void must(hipError_t status) {
   if (status != hipSuccess) std::exit(1);
 }
 
-/// The thread's own time, which leaves out the software GPU's.
+/// The thread's own time, which leaves out the simulated GPU's.
 double thread_nanoseconds() {
   timespec now{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -69,11 +69,34 @@ double time_allocations(bool host, size_t size) {
 
 void compare_allocations(size_t size) {
   void* filler = nullptr;
-  must(hipMalloc(&filler, size_t{440} << 20));
+  // In pieces, since one large block would go to system RAM and leave the device empty.
+  for (int i = 0; i < 128; ++i) must(hipMalloc(&filler, 4 << 20));
   for (int i = 0; i < 128; ++i) must(hipMalloc(&filler, 64 << 10));
   std::array<std::vector<double>, 2> times;
   for (size_t round = 0; round < 1000; ++round) times[round % 2].push_back(time_allocations(round % 2 == 0, size));
   std::printf("%f %f", typical(times[0]), typical(times[1]));
+}
+
+/// The first rounds fill the shim's hold, and are not counted.
+void churn(bool pool, size_t size) {
+  constexpr size_t kPairs = 50;
+  constexpr size_t kRounds = 100;
+  auto* driver_calls = reinterpret_cast<uint64_t (*)()>(dlsym(RTLD_DEFAULT, "simgpu_memory_calls"));
+  hipStream_t stream = nullptr;
+  must(hipStreamCreate(&stream));
+  std::vector<double> times;
+  uint64_t calls_before = 0;
+  for (size_t round = 0; round < 2 * kRounds; ++round) {
+    if (round == kRounds) calls_before = driver_calls();
+    const double start = thread_nanoseconds();
+    for (size_t pair = 0; pair < kPairs; ++pair) {
+      void* block = nullptr;
+      must(pool ? hipMallocAsync(&block, size, stream) : hipMalloc(&block, size));
+      must(pool ? hipFreeAsync(block, stream) : hipFree(block));
+    }
+    if (round >= kRounds) times.push_back((thread_nanoseconds() - start) / kPairs);
+  }
+  std::printf("%f %f", typical(times), static_cast<double>(driver_calls() - calls_before) / (kRounds * kPairs));
 }
 
 long anonymous_kib() {
@@ -92,6 +115,10 @@ int main(int argc, char** argv) {
   if (argc < 3) return 2;
   if (std::string(argv[1]) == "allocate") {
     compare_allocations(std::strtoull(argv[2], nullptr, 10));
+    return 0;
+  }
+  if (std::string(argv[1]).rfind("churn", 0) == 0) {
+    churn(std::string(argv[1]) == "churn-pool", std::strtoull(argv[2], nullptr, 10));
     return 0;
   }
   const size_t live = std::strtoull(argv[2], nullptr, 10);

@@ -1,20 +1,16 @@
 // Programs that need the redirect, the retry, the quarantine or red zones.
 #include <array>
-#include <atomic>
 #include <chrono>
 #include <cstring>
+#include <string>
 #include <thread>
 #include <vector>
 
 #include "kernels.h"
 #include "scenario.h"
+#include "waits.h"
 
 namespace {
-
-size_t setting(const char* name, size_t fallback) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::strtoull(text, nullptr, 10) : fallback;
-}
 
 size_t total_in_properties(const char* function, size_t offset) {
   std::vector<char> properties(4096);
@@ -37,16 +33,19 @@ size_t expect_one_device() {
   return free;
 }
 
+/// It is the first member, which ROCm 6 renamed.
+unsigned type_in(const hipPointerAttribute_t& attributes) { return *reinterpret_cast<const unsigned*>(&attributes); }
+
 void expect_like(const void* block, const void* device_block) {
   hipPointerAttribute_t mine{};
   hipPointerAttribute_t real{};
   CHECK(hipPointerGetAttributes(&mine, block));
   CHECK(hipPointerGetAttributes(&real, device_block));
-  EXPECT(mine.memoryType == real.memoryType && mine.hostPointer == nullptr && mine.devicePointer == block &&
+  EXPECT(type_in(mine) == type_in(real) && mine.hostPointer == nullptr && mine.devicePointer == block &&
          mine.isManaged == 0);
   unsigned type = 0;
   CHECK(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, const_cast<void*>(block)));
-  EXPECT(type == static_cast<unsigned>(real.memoryType));
+  EXPECT(type == type_in(real));
 }
 
 }  // namespace
@@ -70,8 +69,10 @@ SCENARIO(needs_four_gib) {
 SCENARIO(one_consistent_device) {
   const size_t size = 600 * kMiB;
   char* small = new_block(kMiB);
-  const size_t free_before = expect_one_device();
+  // The runtime takes device memory for a stream's queue, and for its own code.
   hipStream_t stream = new_stream();
+  CHECK(hipMemsetAsync(small, 0, 1, stream));
+  const size_t free_before = expect_one_device();
   std::array<void*, 4> blocks{};
   size_t pitch = 0;
   hipPitchedPtr box{};
@@ -227,19 +228,7 @@ SCENARIO(stalls) {
   const auto measure = [&](const char* what, auto submit) {
     CHECK(submit());
     CHECK(hipStreamSynchronize(stream));
-    hold_queues();
-    touch<<<1, 1, 0, stream>>>(block);
-    std::atomic<bool> returned = false;
-    std::thread releaser([&] {
-      for (int waited = 0; waited < 500 && !returned; ++waited)
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      std::printf("%s: %s\n", what, returned ? "returns" : "waits");
-      release_queues();
-    });
-    CHECK(submit());
-    returned = true;
-    releaser.join();
-    CHECK(hipStreamSynchronize(stream));
+    say_if_it_waits((std::string(what) + ": ").c_str(), stream, block, submit);
   };
   CHECK(hipMemsetAsync(block, 1, 16 * kMiB, stream));
   measure("fill with zero", [&] { return hipMemsetAsync(block + 1, 0, 16 * kMiB - 2, stream); });

@@ -50,10 +50,18 @@ template <class... Args>
 
 inline bool has_function(const char* name) { return optional_function<void()>(name) != nullptr; }
 
-// These need the software GPU.
-inline void hold_queues() { optional_function<void()>("softgpu_hold_queues")(); }
-inline void release_queues() { optional_function<void()>("softgpu_release_queues")(); }
-inline void drop_mapping(const void* address) { optional_function<void(const void*)>("softgpu_drop_mapping")(address); }
+// These need the simulated GPU.
+inline void hold_queues() { optional_function<void(bool)>("simgpu_hold_kernels")(true); }
+inline void release_queues() { optional_function<void(bool)>("simgpu_hold_kernels")(false); }
+inline void drop_mapping(const void* at) { optional_function<void(const void*)>("simgpu_drop_mapping")(at); }
+inline void protect_mapping(const void* at) { optional_function<void(const void*)>("simgpu_protect_mapping")(at); }
+inline void fail_next_kernel(const char* how) { optional_function<void(const char*)>("simgpu_fail_next_kernel")(how); }
+
+/// A number from the environment.
+inline size_t setting(const char* name, size_t fallback) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::strtoull(text, nullptr, 10) : fallback;
+}
 
 inline hipStream_t new_stream(unsigned flags = hipStreamNonBlocking) {
   hipStream_t stream = nullptr;

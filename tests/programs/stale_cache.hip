@@ -1,12 +1,7 @@
 // The demo: a cache is reset while a layer still has a pointer into it.
-#include <hip/hip_runtime.h>
-
 #include <cstdio>
 
-__global__ void scale_rows(float* rows, int count) {
-  const int index = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
-  if (index < count) rows[index] *= 2;
-}
+#include "kernels.h"
 
 struct Cache {
   float* storage = nullptr;

@@ -6,6 +6,7 @@
 
 #include "kernels.h"
 #include "scenario.h"
+#include "waits.h"
 
 namespace {
 
@@ -74,6 +75,24 @@ SCENARIO(async_free_under_kernel) {
   if (!buggy) CHECK(hipStreamWaitEvent(freer, event_behind(user), 0));
   TRY(hipFreeAsync(block, freer));  // @free
   CHECK(hipDeviceSynchronize());
+}
+
+SCENARIO(plain_free_of_pool_block) {
+  hipStream_t stream = new_stream();
+  char* block = nullptr;
+  CHECK(hipMallocAsync(out(block), kMiB, stream));  // @alloc
+  touch<<<1, 1, 0, stream>>>(block);                // @use
+  if (!buggy) CHECK(hipStreamSynchronize(stream));
+  TRY(hipFree(block));  // @free
+  CHECK(hipDeviceSynchronize());
+}
+
+SCENARIO(says_if_pool_free_waits) {
+  hipStream_t stream = new_stream();
+  char* other = new_block(64);
+  char* block = nullptr;
+  CHECK(hipMallocAsync(out(block), kMiB, stream));
+  say_if_it_waits("", stream, other, [&] { return hipFree(block); });
 }
 
 SCENARIO(use_after_async_free) {

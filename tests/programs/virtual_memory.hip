@@ -114,6 +114,8 @@ SCENARIO(write_to_read_only) {
 SCENARIO(fault_on_read_only) {
   char* range = mapped_range(1);
   CHECK(allow(range, kChunk, buggy ? hipMemAccessFlagsProtRead : hipMemAccessFlagsProtReadWrite));
+  // libdrm drops the flags on their way to the driver, so this does what they ask for.
+  if (buggy) protect_mapping(range);
   poke<<<1, 1>>>(range, 0, 1);  // @use
   CHECK(hipDeviceSynchronize());
 }

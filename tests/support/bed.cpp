@@ -4,28 +4,44 @@
 
 namespace hipsentry::test {
 
-bool have_two_runtimes() { return have(!runtime_library("conda").empty(), "conda-forge's HIP 6.3.3"); }
-Words modern_runtime() { return have_two_runtimes() ? Words{"conda"} : Words{}; }
-Words runtimes() { return Words{"system"} + modern_runtime(); }
+Words rocm_6() { return have(!runtime_library("conda").empty(), "conda-forge's HIP 6.3.3") ? Words{"conda"} : Words{}; }
 
-std::string runtime_library(const std::string& runtime) { return runtime == "system" ? SYSTEM_HIP : CONDA_HIP; }
+Words rocm_7() {
+  const bool refused = std::filesystem::exists(CACHE_DIR "/rocm-7.refused");
+  return have(!std::string(ROCM7_DIR).empty(), "Debian experimental's ROCm 7", refused) ? Words{"rocm7"} : Words{};
+}
 
-Environment on_software_gpu(const std::string& runtime, const std::string& devices) {
-  Environment environment = {{"SOFTGPU_DEVICES", devices}};
-  // conda-forge's runtime looks beside itself first, so only a preload gets in front of its ROCr.
-  if (runtime == "system") environment["LD_LIBRARY_PATH"] = std::filesystem::path(kSoftGpu).parent_path();
-  if (runtime != "system") environment["LD_PRELOAD"] = kSoftGpu;
+Words modern_runtimes() { return rocm_6() + rocm_7(); }
+Words runtimes() { return Words{"system"} + modern_runtimes(); }
+
+std::string runtime_library(const std::string& runtime) {
+  if (runtime == "rocm7") return ROCM7_DIR "/usr/lib/x86_64-linux-gnu/libamdhip64.so.7";
+  return runtime == "system" ? SYSTEM_HIP : CONDA_HIP;
+}
+
+Environment on_simulated_gpu(const std::string& devices) {
+  return {{"SIMGPU_DEVICES", devices}, {"LD_PRELOAD", kSimulatedGpu}};
+}
+
+std::vector<Environment> every_machine() {
+  if (access("/dev/kfd", R_OK | W_OK) == 0) return {Environment{}};
+  std::vector<Environment> machines(kMachines.size());
+  std::transform(kMachines.begin(), kMachines.end(), machines.begin(), on_simulated_gpu);
+  return machines;
+}
+
+Environment on_any_gpu() { return every_machine().front(); }
+
+Environment for_late_loading(const std::string& runtime) {
+  if (runtime != "conda") return on_simulated_gpu();
+  // The system's copy must not be loaded first: conda-forge's runtime needs a newer one.
+  const std::filesystem::path libraries = std::filesystem::path(runtime_library(runtime)).parent_path();
+  return with_preload(libraries / "libstdc++.so.6", on_simulated_gpu());
+}
+
+Environment with_preload(const std::string& library, Environment environment) {
+  environment["LD_PRELOAD"] = library + " " + environment["LD_PRELOAD"];
   return environment;
-}
-
-Environment on_any_gpu(const std::string& runtime) {
-  return access("/dev/kfd", R_OK | W_OK) == 0 ? Environment{} : on_software_gpu(runtime);
-}
-
-Environment with_two_runtimes() {
-  // The system's libstdc++ and comgr must not be loaded first: the newer runtime needs its own.
-  const std::string libraries = std::filesystem::path(runtime_library("conda")).parent_path();
-  return {{"LD_PRELOAD", kSoftGpu + " " + libraries + "/libstdc++.so.6 " + libraries + "/libamd_comgr.so.2"}};
 }
 
 bool have_hip_5_2() {
@@ -34,13 +50,22 @@ bool have_hip_5_2() {
 }
 
 Environment preloaded(Environment environment) {
-  environment["LD_PRELOAD"] = kShim + " " + environment["LD_PRELOAD"];
   environment.emplace("HIPSENTRY_OUTPUT", "trace");
-  return environment;
+  return with_preload(kShim, std::move(environment));
 }
 
 Words scenario(const std::string& runtime, const std::string& name, bool fixed) {
   return {kPrograms + "scenarios-" + runtime, name, fixed ? "fixed" : "buggy"};
+}
+
+bool have_torchrun() { return have(!std::string(TORCHRUN).empty(), "torchrun"); }
+
+Words torchrun(const std::string& script, const std::string& runtime) {
+  const Words rendezvous = {"--rdzv_backend", "c10d", "--rdzv_endpoint", "127.0.0.1:0"};
+  // Debian 12's torchrun cannot read its own defaults for the last two.
+  const Words workers = {"--nproc_per_node", "2", "--monitor_interval", "0.1", "--redirects", "1", "--tee", "1"};
+  return Words{TORCHRUN} + rendezvous + workers +
+         Words{SOURCE_DIR "/tests/programs/" + script, kPrograms + "framework-" + runtime + ".so"};
 }
 
 std::vector<Json> Findings::of(const std::string& kind) const {

@@ -1,6 +1,7 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -84,6 +85,9 @@ Child::Child(const Folder& folder, const Words& command, const Environment& envi
   pid_ = fork();
   if (pid_ != 0) return;
   setpgid(0, 0);
+  // Besides saving the disk, this decides what HIP 7 does after a GPU fault: it survives only without core files.
+  const rlimit no_core_files{};
+  setrlimit(RLIMIT_CORE, &no_core_files);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(open((output_ + ".out").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDOUT_FILENO);
   dup2(open((output_ + ".err").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDERR_FILENO);

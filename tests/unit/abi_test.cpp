@@ -1,10 +1,11 @@
-// The shim's own declarations against the installed HIP and HSA headers.
+// The shim's own declarations against real HIP and HSA headers: the installed ones, and again ROCm 7's.
 #include "shim/hip/abi.h"
 
 #include <hip/hip_runtime_api.h>
 #include <hsa/hsa_ext_amd.h>
+#include <hsa/hsa_ven_amd_loader.h>
 
-#include "shim/hsa/driver.h"
+#include "shim/hsa/abi.h"
 #include "tests/support/catch.h"
 
 #define SAME_PLACE(Ours, ours, Theirs, theirs) CHECK(offsetof(Ours, ours) == offsetof(Theirs, theirs))
@@ -35,32 +36,77 @@ TEST_CASE("HIP's structs are as the shim declares them") {
 }
 
 TEST_CASE("HIP's and HSA's constants are as the shim declares them") {
+  using MemoryFault = hsa::SystemEvent::MemoryFault;
   const hip::MemoryTypes types = HIP_VERSION_MAJOR >= 6 ? hip::kMemoryTypes6 : hip::kMemoryTypes5;
-  for (const auto& [ours, theirs] :
-       std::vector<std::pair<int64_t, int64_t>>{{types.device, hipMemoryTypeDevice},
-                                                {types.unified, hipMemoryTypeUnified},
-                                                {hip::kInvalidDevicePointer, hipErrorInvalidDevicePointer},
-                                                {hip::kCaptureInvalidated, hipErrorStreamCaptureInvalidated},
-                                                {hip::kCaptureWrongThread, hipErrorStreamCaptureWrongThread},
-                                                {hip::kHostCoherent, hipHostMallocCoherent},
-                                                {hip::kHostNonCoherent, hipHostMallocNonCoherent},
-                                                {hip::kAdviseCoarseGrain, hipMemAdviseSetCoarseGrain},
-                                                {hip::kCaptureRelaxed, hipStreamCaptureModeRelaxed},
-                                                {hip::kAttributeIntegrated, hipDeviceAttributeIntegrated},
-                                                {hip::kAttributePciBus, hipDeviceAttributePciBusId},
-                                                {hip::kAttributePciDevice, hipDeviceAttributePciDeviceId},
-                                                {hip::kPointerIsManaged, HIP_POINTER_ATTRIBUTE_IS_MANAGED},
-                                                {hsa::kAgentDevice, HSA_AGENT_INFO_DEVICE},
-                                                {hsa::kAgentProfile, HSA_AGENT_INFO_PROFILE},
-                                                {hsa::kAgentPciLocation, HSA_AMD_AGENT_INFO_BDFID},
-                                                {hsa::kAgentPciDomain, HSA_AMD_AGENT_INFO_DOMAIN},
-                                                {hsa::kPoolSize, HSA_AMD_MEMORY_POOL_INFO_SIZE},
-                                                {hsa::FaultEvent::kReadOnly, HSA_AMD_MEMORY_FAULT_READ_ONLY}}) {
+  for (const auto& [ours, theirs] : std::vector<std::pair<int64_t, int64_t>>{
+           {types.device, hipMemoryTypeDevice},
+           {types.unified, hipMemoryTypeUnified},
+           {hip::kInvalidDevicePointer, hipErrorInvalidDevicePointer},
+           {hip::kCaptureInvalidated, hipErrorStreamCaptureInvalidated},
+           {hip::kCaptureWrongThread, hipErrorStreamCaptureWrongThread},
+           {hip::kHostCoherent, hipHostMallocCoherent},
+           {hip::kHostNonCoherent, hipHostMallocNonCoherent},
+           {hip::kAdviseCoarseGrain, hipMemAdviseSetCoarseGrain},
+           {hip::kCaptureRelaxed, hipStreamCaptureModeRelaxed},
+           {hip::kAttributeIntegrated, hipDeviceAttributeIntegrated},
+           {hip::kAttributePciBus, hipDeviceAttributePciBusId},
+           {hip::kAttributePciDevice, hipDeviceAttributePciDeviceId},
+           {hip::kPointerIsManaged, HIP_POINTER_ATTRIBUTE_IS_MANAGED},
+           {hsa::kAgentDevice, HSA_AGENT_INFO_DEVICE},
+           {hsa::kAgentProfile, HSA_AGENT_INFO_PROFILE},
+           {hsa::kAgentPciLocation, HSA_AMD_AGENT_INFO_BDFID},
+           {hsa::kAgentPciDomain, HSA_AMD_AGENT_INFO_DOMAIN},
+           {hsa::kPoolSize, HSA_AMD_MEMORY_POOL_INFO_SIZE},
+           {hip::kLaunchFailure, hipErrorLaunchFailure},
+           {static_cast<int>(hip::PoolAttribute::kReleaseThreshold), hipMemPoolAttrReleaseThreshold},
+           {static_cast<int>(hip::PoolAttribute::kUsedPeak), hipMemPoolAttrUsedMemHigh},
+           {hsa::kInvalidAllocation, HSA_STATUS_ERROR_INVALID_ALLOCATION},
+           {hsa::kOutOfResources, HSA_STATUS_ERROR_OUT_OF_RESOURCES},
+           {hsa::kApertureViolation, HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION},
+           {hsa::kIllegalInstruction, HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION},
+           {hsa::kException, HSA_STATUS_ERROR_EXCEPTION},
+           {hsa::kLoaderExtension, HSA_EXTENSION_AMD_LOADER},
+           {MemoryFault::kWrite, HSA_AMD_MEMORY_FAULT_READ_ONLY},
+           {MemoryFault::kEcc, HSA_AMD_MEMORY_FAULT_DRAMECC | HSA_AMD_MEMORY_FAULT_SRAMECC}}) {
     CHECK(ours == theirs);
   }
-  SAME_PLACE(hsa::FaultEvent, address, hsa_amd_event_t, memory_fault.virtual_address);
-  SAME_PLACE(hsa::FaultEvent, reasons, hsa_amd_event_t, memory_fault.fault_reason_mask);
+  for (const int error : {hipErrorECCNotCorrectable, hipErrorIllegalAddress, hipErrorLaunchTimeOut, hipErrorAssert})
+    CHECK(std::count(hip::kStickyErrors.begin(), hip::kStickyErrors.end(), error) == 1);
+  SAME_PLACE(hsa::SystemEvent, fault.address, hsa_amd_event_t, memory_fault.virtual_address);
+  SAME_PLACE(hsa::SystemEvent, fault.reasons, hsa_amd_event_t, memory_fault.fault_reason_mask);
+  SAME_PLACE(hsa::LoaderFunctions, read_from_file, hsa_ven_amd_loader_1_02_pfn_t,
+             hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size);
 }
+
+#ifdef EXPECTS_ROCM_7
+TEST_CASE("what newer headers add is as the shim declares it") {
+  CHECK(HIP_VERSION_MAJOR == 7);
+  SAME_PLACE(hip::PeerCopy3D, destination.linear.pitch, hipMemcpy3DPeerParms, dstPtr.pitch);
+  SAME_PLACE(hip::PeerCopy3D, extent, hipMemcpy3DPeerParms, extent);
+  SAME_PLACE(hip::BatchCopy3D, destination.layer_height, hipMemcpy3DBatchOp, dst.op.ptr.layerHeight);
+  SAME_PLACE(hip::BatchCopy3D, extent, hipMemcpy3DBatchOp, extent);
+  SAME_PLACE(hip::CopyAttributes, flags, hipMemcpyAttributes, flags);
+  SAME_PLACE(hip::PoolProps, limit, hipMemPoolProps, maxSize);
+  SAME_PLACE(hip::AllocationProp, location, hipMemAllocationProp, location);
+  SAME_PLACE(hip::LaunchConfig, stream, hipLaunchConfig_t, stream);
+  SAME_PLACE(hip::LaunchConfig, stream, HIP_LAUNCH_CONFIG, hStream);
+  SAME_PLACE(hip::FunctionLaunchParams, arguments, hipFunctionLaunchParams, kernelParams);
+  SAME_PLACE(hip::GraphNodeParams, copy.copy, hipGraphNodeParams, memcpy.copyParams);
+  SAME_PLACE(hip::GraphNodeParams, alloc.pointer, hipGraphNodeParams, alloc.dptr);
+  SAME_PLACE(hsa::SystemEvent, exception.cause, hsa_amd_event_t, hw_exception.reset_cause);
+  for (const auto& [ours, theirs] : std::vector<std::pair<int64_t, int64_t>>{
+           {sizeof(hip::BatchCopy3D), sizeof(hipMemcpy3DBatchOp)},
+           {sizeof(hip::CopyAttributes), sizeof(hipMemcpyAttributes)},
+           {hip::BatchCopy3D::End::kPointer, hipMemcpyOperandTypePointer},
+           {hip::kEventDisableSystemFence, hipEventDisableSystemFence},
+           {hsa::kAgentMemoryAvailable, HSA_AMD_AGENT_INFO_MEMORY_AVAIL},
+           {hsa::kAgentMemoryProperties, HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES},
+           {hsa::SystemEvent::kHardwareException, HSA_AMD_GPU_HW_EXCEPTION_EVENT},
+           {hsa::SystemEvent::HardwareException::kEcc, HSA_AMD_HW_EXCEPTION_CAUSE_ECC}}) {
+    CHECK(ours == theirs);
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace hipsentry::test

@@ -34,8 +34,49 @@ TEST_CASE("the end of a live block is a legal argument, even where a freed block
   story.call(Alloc{block_at(0), kMiB});
   story.call(Alloc{block_at(0) + kMiB, kMiB});
   story.call(Free{block_at(0) + kMiB});
-  CHECK(story.launch({block_at(0) + kMiB}) == kNone);
-  CHECK(story.launch({block_at(0) + kMiB + 4}) == kUseAfterFree);
+  const Address end = block_at(0) + kMiB;
+  CHECK(story.launch({block_at(0), end}) == kNone);
+  CHECK(story.call(Launch{.args = {{0, end, Passing::kPacked}}}) == kNone);
+  CHECK(story.checker.model().summary.doubtful_ends == 2);
+  CHECK(story.launch({end}) == kUseAfterFree);
+  CHECK(story.launch({block_at(0), end + 4}) == kUseAfterFree);
+}
+
+TEST_CASE("a freed block in a pool's heap is no host memory until the heap is given up") {
+  Story story;
+  const Copy copy{.dst = Operand{block_at(0), 64, true}};
+  story.call(Alloc{block_at(0), kMiB, MemoryKind::kPool});
+  story.call(Free{block_at(0)});
+  story.call(Keep{block_at(0), Keeper::kPoolHeap});
+  story.call(DriverUnreserve{block_at(1), 32 * kMiB});
+  CHECK(story.call(copy) == kUseAfterFree);
+  story.call(DriverUnreserve{block_at(0), 32 * kMiB});
+  CHECK(story.call(copy) == kNone);
+}
+
+TEST_CASE("the first sticky error is a finding by itself, and the failures after it are counted") {
+  const Error sticky{700, Name("CUDA_ERROR_ILLEGAL_ADDRESS"), Cause::kGpuFailed};
+  Story story;
+  story.call(Alloc{block_at(0), kMiB});
+  story.launch({block_at(0)});
+  CHECK(story.call(Sync{}, sticky) == Words{"gpu-fault"});
+  CHECK(story.last().related.back().role == "in-flight");
+  CHECK(story.call(Alloc{.size = kMiB, .error = sticky}) == kNone);
+  CHECK(story.call(Fill{.dst = Operand{{}, 64}}, sticky) == kNone);
+  CHECK(story.call(Fault{.reason = "an illegal memory access was encountered", .no_address = true}) == kNone);
+  CHECK(story.checker.findings().all().size() == 1);
+  CHECK(story.checker.model().summary.gpu_failure->failed_calls == 3);
+
+  // With a new context, the checks go on.
+  story.call(Sync{});
+  CHECK(story.call(Fill{.dst = Operand{{}, 64}}) == Words{"null-access"});
+}
+
+TEST_CASE("HIP's launch failure is sticky only from a call that waits") {
+  const Error failure{719, Name("hipErrorLaunchFailure"), Cause::kLaunchFailed};
+  Story story;
+  CHECK(story.call(Launch{}, failure) == kNone);
+  CHECK(story.call(Sync{}, failure) == Words{"gpu-fault"});
 }
 
 TEST_CASE("a new owner of part of a freed block leaves the rest freed") {

@@ -116,7 +116,7 @@ TEST_CASE("a code object that is cut short or scrambled gives no more kernels th
   const std::string image =
       bundle.substr(bundle.find("\x7f"
                                 "ELF"));
-  constexpr size_t kKernels = 7;
+  constexpr size_t kKernels = 12;
   CHECK(read_as_code_object(image) == kKernels);
   for (size_t at = 0; at < 6000; at += 13) {
     std::string scrambled = image;

@@ -20,6 +20,23 @@ std::vector<Finding> merged(std::vector<Finding> stored, const std::deque<Findin
   return stored;
 }
 
+/// These calls came after the finding was stored.
+void relate_failed_calls(std::vector<Finding>& findings, const GpuFailure& failure) {
+  for (Finding& finding : findings) {
+    if (finding.kind != Kind::kGpuFault || finding.key != failure.key) continue;
+    const bool is_first_call = finding.site.seq == failure.first_call.seq;
+    const uint64_t later = failure.failed_calls - (is_first_call ? 1 : 0);
+    if (later == 0) continue;
+    const std::string text = fmt::format("{} failed with {}", count_text(later, "later call"), failure.error.text());
+    if (is_first_call) {
+      finding.relate("then", text);
+    } else {
+      finding.relate("then", fmt::format("{}, from this {} on", text, failure.first_call.api.text()),
+                     failure.first_call.stack);
+    }
+  }
+}
+
 ProcessReport analyse(const Trace& trace, Symbolizer& symbolizer, const ReportOptions& options) {
   ProcessReport process{.replay = std::make_unique<Replay>(trace)};
   Replay& replay = *process.replay;
@@ -29,6 +46,7 @@ ProcessReport analyse(const Trace& trace, Symbolizer& symbolizer, const ReportOp
   if (options.replay && !can_replay)
     replay.problems.push_back(fmt::format("{} has no events; these are its stored findings", trace.findings_path));
   process.findings = merged(can_replay ? std::vector<Finding>{} : std::move(stored), replay.checker.findings().all());
+  if (const auto& failure = process.model().summary.gpu_failure) relate_failed_calls(process.findings, *failure);
 
   for (const Finding& finding : process.findings) {
     for (const StackId stack : finding.stacks()) symbolizer.resolve(replay.dictionary, stack);
@@ -107,6 +125,8 @@ std::vector<std::string> Report::coverage() const {
     all.launches += one.launches;
     all.opaque_launches += one.opaque_launches;
     all.tensors += one.tensors;
+    all.reuses += one.reuses;
+    all.doubtful_ends += one.doubtful_ends;
   }
   std::vector<std::string> lines;
   if (all.api_calls == 0) {
@@ -125,6 +145,18 @@ std::vector<std::string> Report::coverage() const {
   lines.push_back(all.tensors > 0
                       ? fmt::format("Tensors were visible: {} inside their segments.", all.tensors)
                       : "Tensors were not visible, so misuse inside a caching allocator's segments was not checked.");
+  if (all.reuses > 0) {
+    lines.push_back(
+        fmt::format("Freed addresses were handed out again by {}, so a stale pointer to those looked valid. "
+                    "--hold-memory and --hold-addresses say how much is kept from reuse on ROCm.",
+                    count_text(all.reuses, "allocation")));
+  }
+  if (all.doubtful_ends > 0) {
+    lines.push_back(
+        fmt::format("Not judged: {} that may be the end of one block, or a wrong use of the next. "
+                    "--redzone 64 keeps blocks apart, except in pools.",
+                    count_text(all.doubtful_ends, "kernel argument")));
+  }
   lines.emplace_back("Accesses inside a kernel are not seen unless they fault.");
   return lines;
 }

@@ -37,6 +37,8 @@ std::optional<Error> error_in(std::string_view result) {
   if (name == "hipSuccess") return std::nullopt;
   if (name == "hipErrorOutOfMemory") return Error{2, Name(name), Cause::kOutOfMemory};
   if (name == "hipErrorInvalidValue") return Error{1, Name(name), Cause::kInvalidValue};
+  if (name == "hipErrorIllegalAddress") return Error{700, Name(name), Cause::kGpuFailed};
+  if (name == "hipErrorLaunchFailure") return Error{719, Name(name), Cause::kLaunchFailed};
   return Error{-1, Name(name)};
 }
 

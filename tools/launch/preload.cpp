@@ -65,6 +65,8 @@ std::string preload_obstacle(const std::string& program) {
   if (!file.read(reinterpret_cast<char*>(&header), sizeof header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
     return "";
   if (header.e_ident[EI_CLASS] != ELFCLASS64) return fmt::format("{} is a 32-bit program", program);
+  // The dynamic linker has no interpreter either, and `ld.so PROGRAM` takes preloads.
+  if (fs::canonical(path).filename().native().starts_with("ld-")) return "";
   file.seekg(static_cast<std::streamoff>(header.e_phoff));
   Elf64_Phdr segment{};
   for (int i = 0; i < header.e_phnum && file.read(reinterpret_cast<char*>(&segment), sizeof segment); ++i) {

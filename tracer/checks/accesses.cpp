@@ -58,6 +58,9 @@ class WorkCheck {
 
   void check_pointer() {
     if (Block* block = model_.blocks.live_at(address_)) [[likely]] {
+      // A pool's blocks touch, and each has a stream of its own.
+      if (block->kind == MemoryKind::kPool && address_ == block->range.address && is_end_of_block())
+        return note_use(*block, true);
       if (!likely(block->device == stream_.device) && block->in_device_memory() && !is_guess()) check_device(*block);
       use(*block);
       check_tensor(*block);
@@ -81,15 +84,23 @@ class WorkCheck {
       if (!is_guess() && !sparse && !ends_live_memory()) report_hole(*reservation, address_);
       if (unmapped != nullptr) note_use(unmapped->block, is_guess());
     } else if (FreedBlock* freed = find_freed()) {
-      report_freed(*freed, is_guess() || ends_live_memory());
+      const bool may_be_end = !is_guess() && ends_live_memory();
+      if (may_be_end) ++model_.summary.doubtful_ends;
+      report_freed(*freed, is_guess() || may_be_end);
     }
   }
 
   bool is_guess() const { return argument_ != nullptr && argument_->passing() == Passing::kWord; }
 
-  /// A pointer one past the end of live memory is a legal argument.
+  /// A pointer one past the end of a live block is a legal argument. A declared one is taken for that only where the
+  /// kernel also gets the range's begin. Inside a struct it may well stand alone, as in a reverse iterator.
+  [[gnu::noinline]] bool is_end_of_block() const {
+    const Block* before = model_.blocks.live_at(address_ - 1);
+    return before != nullptr && (argument_->passing() != Passing::kPointer || has_argument_in(before->range));
+  }
+
   bool ends_live_memory() const {
-    if (model_.blocks.live_at(address_ - 1) != nullptr) return true;
+    if (is_end_of_block()) return true;
     const Block* before = model_.mappings.live_at(address_ - 1);
     return before != nullptr && before->range.end() == address_ && names_another_part_of(address_);
   }
@@ -225,7 +236,7 @@ class WorkCheck {
       return;
     }
     relate_earlier_owners(finding, context_, {address_, 1}, &freed);
-    if (freed.keeper == Keeper::kAddressHold) {
+    if (freed.keeper == Keeper::kAddressHold || freed.keeper == Keeper::kMemoryHold) {
       finding.relate("note",
                      "hipsentry keeps freed addresses from reuse. Without that (--hold-addresses 0), "
                      "this pointer could have reached another block unnoticed.");

@@ -12,10 +12,12 @@ static void apply(const Context& /*context*/, const Enter& /*enter*/) {}
 static void apply(const Context& context, const Return& result) {
   Model& model = context.model;
   const auto open = model.open_calls.find(context.caller.tid);
-  if (open != model.open_calls.end() && open->second.site.seq == result.call) {
+  const bool waited = open != model.open_calls.end() && open->second.site.seq == result.call;
+  if (waited) {
     const auto ended = model.open_calls.extract(open);
     finish_free(context, ended.mapped(), result.error);
     if (!result.error) {
+      notice_recovery(context, ended.mapped());
       finish_wait(context, ended.mapped());
       finish_vmm(context, ended.mapped());
     }
@@ -24,6 +26,7 @@ static void apply(const Context& context, const Return& result) {
   if (!result.error) return;
   model.graphs.drop_captured(result.call);
   const bool explained = result.call != 0 && result.call == model.summary.flagged_call;
+  if (report_sticky_error(context, *result.error, waited)) return;
   if (!explained || result.error->cause == Cause::kBreaksCapture) report_failure(context, *result.error);
 }
 
@@ -83,7 +86,7 @@ static void apply(const Context& context, const Label& label) {
 
 static void apply(const Context& context, const Exit& exit) {
   context.model.summary.exit_status = exit.status;
-  if (!exit.abrupt) report_leaks(context);
+  if (!exit.abrupt && !context.model.summary.calls_are_failing()) report_leaks(context);
 }
 
 const std::vector<FindingLog::Raised>& Checker::check(const Site& site, const Caller& caller, const Event& event) {

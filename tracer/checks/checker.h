@@ -75,8 +75,8 @@ class Checker {
   /// Counts each call of the GPU's API once, and nothing that comes from another layer.
   template <class E>
   static constexpr bool kIsApiCall =
-      !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc, DriverFree, Fault,
-                RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
+      !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc, DriverFree,
+                DriverUnreserve, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
 
   bool is_stray(const Argument& argument) { return argument.in && !model_.knows(argument.address); }
   [[gnu::noinline]] void drop_strays(std::vector<Argument>& arguments);

@@ -16,9 +16,13 @@ struct Context {
   const Caller& caller;
   OpenCall& call;  ///< Kept until the call returns, if the event awaits a return.
 
-  /// The finding to describe, or null if this call site already has one of this kind.
+  /// The finding to describe, or null if this call site already has one of this kind. Also null for what merely
+  /// follows from a GPU's failure.
   Finding* raise(Kind kind) const { return raise(kind, static_cast<uint64_t>(site.stack)); }
-  Finding* raise(Kind kind, uint64_t key) const { return findings.raise(kind, key, site); }
+  Finding* raise(Kind kind, uint64_t key) const {
+    const bool follows = model.summary.calls_are_failing() && kind != Kind::kGpuFault && kind != Kind::kHang;
+    return follows ? nullptr : findings.raise(kind, key, site);
+  }
 
   /// Puts the call on a stream.
   Stream& enqueue(Handle handle) const {
@@ -43,6 +47,7 @@ void apply(const Context& context, const TensorAlloc& alloc);
 void apply(const Context& context, const TensorFree& free);
 void apply(const Context& context, const DriverAlloc& alloc);
 void apply(const Context& context, const DriverFree& free);
+void apply(const Context& context, const DriverUnreserve& unreserve);
 void apply(const Context& context, const DeviceReset& reset);
 void finish_free(const Context& context, const OpenCall& call, const std::optional<Error>& error);
 void report_leaks(const Context& context);
@@ -66,8 +71,12 @@ void apply(const Context& context, const Sync& sync);
 void apply(const Context& context, const CaptureBegin& begin);
 void apply(const Context& context, const CaptureEnd& end);
 void finish_wait(const Context& context, const OpenCall& call);
+/// A capture ends when the last of its streams is destroyed.
+void end_orphaned_captures(Model& model);
 /// Reports a use of the block that `stream` is not ordered after. `action` is "freed" or "unmapped".
 void check_uses_ordered(const Context& context, const Block& block, const Stream& stream, std::string_view action);
+/// Reports a use of the block that the host has not waited for.
+void check_uses_finished(const Context& context, const Block& block);
 void check_allocation_ordered(const Context& context, const Block& block, const Stream& stream);
 
 // mappings.cpp
@@ -101,5 +110,14 @@ void relieve(const Context& context, uint64_t size);
 
 // faults.cpp
 void apply(const Context& context, const Fault& fault);
+
+// gpu_failures.cpp
+/// For a fault that has a cause.
+void describe_gpu_failure(FaultCause cause, Finding& finding);
+/// True if the error is the sticky one of a GPU that has failed. The first is a finding, unless there is one already.
+/// `waited` says that the call waits for the GPU.
+bool report_sticky_error(const Context& context, const Error& error, bool waited);
+/// For a call that has succeeded. A GPU that can be waited for again has had its context replaced.
+void notice_recovery(const Context& context, const OpenCall& call);
 
 }  // namespace hipsentry

@@ -39,7 +39,7 @@ bool report_broken_capture(const Context& context, const Error& error) {
 }  // namespace
 
 void report_failure(const Context& context, const Error& error) {
-  if (error.cause == Cause::kRefused) return;
+  if (error.cause == Cause::kRefused || report_sticky_error(context, error, false)) return;
   const bool about_capture = error.cause == Cause::kBreaksCapture || error.cause == Cause::kCaptureBroken;
   if (about_capture && report_broken_capture(context, error)) return;
   // Libraries probe by failing, from many places, so the call site is no part of the key.

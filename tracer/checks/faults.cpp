@@ -254,7 +254,9 @@ void describe_fault(const Context& context, const Fault& fault, Finding& finding
     Attribution(context, fault, finding).explain();
   }
   const Summary& seen = context.model.summary;
-  if (fault.no_address || seen.api_calls + seen.driver_allocations == 0) {
+  if (fault.cause) {
+    describe_gpu_failure(*fault.cause, finding);
+  } else if (fault.no_address || seen.api_calls + seen.driver_allocations == 0) {
     finding.message = fault.no_address ? "the GPU faulted, at an address that is not given"
                                        : "the GPU faulted at " + hex(fault.address);
     finding.blame = Verdict::kUnknown;
@@ -269,10 +271,17 @@ void describe_fault(const Context& context, const Fault& fault, Finding& finding
 }  // namespace
 
 void apply(const Context& context, const Fault& fault) {
-  Finding* finding = fault.addendum ? context.findings.find(Kind::kGpuFault, fault.address.page().value)
-                                    : context.raise(Kind::kGpuFault, fault.address.page().value);
+  std::optional<GpuFailure>& failure = context.model.summary.gpu_failure;
+  // A log may quote the error of calls that have failed already.
+  const bool only_quotes = fault.no_address && !fault.cause && context.model.summary.calls_are_failing();
+  const bool is_known = fault.addendum || only_quotes;
+  // A page's address leaves the low bits for the cause.
+  const uint64_t cause_bits = fault.cause ? 1 + static_cast<uint64_t>(*fault.cause) : 0;
+  const uint64_t key = only_quotes ? failure->key : fault.address.page().value + cause_bits;
+  Finding* finding = is_known ? context.findings.find(Kind::kGpuFault, key) : context.raise(Kind::kGpuFault, key);
+  if (!failure) failure = {.key = key};
   if (finding == nullptr) return;
-  if (!fault.addendum) describe_fault(context, fault, *finding);
+  if (!is_known) describe_fault(context, fault, *finding);
   const auto add_once = [&](const char* role, const std::string& text) {
     constexpr size_t kMostFacts = 40;
     const auto same = [&](const Related& fact) { return fact.text == text; };

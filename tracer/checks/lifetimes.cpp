@@ -75,6 +75,8 @@ void free_live_block(const Context& context, const Free& free, const Block& bloc
     const Stream& stream = context.enqueue(*free.stream);
     check_allocation_ordered(context, block, stream);
     check_uses_ordered(context, block, stream, "freed");
+  } else if (free.pools_skip_wait && block.kind == MemoryKind::kPool) {
+    check_uses_finished(context, block);
   } else {
     context.waits_for_device(block.device);
   }
@@ -229,6 +231,12 @@ void apply(const Context& context, const DriverFree& free) {
   }
 }
 
+void apply(const Context& context, const DriverUnreserve& unreserve) {
+  context.model.blocks.each_freed_in({unreserve.address, unreserve.size}, [](FreedBlock& freed) {
+    if (freed.keeper == Keeper::kPoolHeap) freed.keeper = Keeper::kNobody;
+  });
+}
+
 void apply(const Context& context, const DeviceReset& /*reset*/) {
   Model& model = context.model;
   const Caller& caller = context.caller;
@@ -237,6 +245,7 @@ void apply(const Context& context, const DeviceReset& /*reset*/) {
     if (of_device && block.device == caller.device && block.runtime == caller.runtime) retire(context, block);
   });
   model.streams.destroy_all(caller);
+  end_orphaned_captures(model);
 }
 
 void report_leaks(const Context& context) {

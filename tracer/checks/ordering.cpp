@@ -21,13 +21,20 @@ bool names_range(const NodeWork& work, Range range) {
 }
 
 /// A repeated graph launch skips its nodes, so the block's own list may hold an older launch than the latest.
-std::optional<Use> unordered_use(const Model& model, const Block& block, const Stream& stream) {
-  const auto races = [&](const Use& use) {
-    return !use.suspect && !model.streams.is_ordered({use.stream, use.site.seq}, stream);
+/// Without a stream, any use that the host has not waited for counts.
+std::optional<Use> unordered_use(Model& model, const Block& block, const Stream* stream) {
+  const auto is_unordered = [&](const Use& use) {
+    const Point point{use.stream, use.site.seq};
+    return !(stream != nullptr ? model.streams.is_ordered(point, *stream) : model.streams.is_done(point));
   };
+  const auto races = [&](const Use& use) { return !use.suspect && is_unordered(use); };
   const Use* use = std::find_if(block.uses.begin(), block.uses.end(), races);
   if (use != block.uses.end()) return *use;
   if (block.uses.empty()) return std::nullopt;
+  const Address before = block.range.address - 1;
+  if (std::any_of(block.uses.begin(), block.uses.end(), is_unordered) &&
+      (model.blocks.live_at(before) != nullptr || model.blocks.freed_at(before) != nullptr))
+    ++model.summary.doubtful_ends;
   for (const auto& [handle, graph] : model.graphs.all()) {
     if (!graph.launch || !races(*graph.launch)) continue;
     for (const Node& node : graph.nodes) {
@@ -38,20 +45,35 @@ std::optional<Use> unordered_use(const Model& model, const Block& block, const S
   return std::nullopt;
 }
 
+Finding* report_release_under_use(const Context& context, const Block& block, const Use& use, std::string_view action) {
+  Finding* finding = context.raise(Kind::kStreamRace);
+  if (finding == nullptr) return nullptr;
+  finding->message =
+      fmt::format("{} at {} is {} while {} on {} may still be using it", block_text(block), hex(block.range.address),
+                  action, work_text(context.dictionary, use.site, use.kernel), Streams::describe(use.stream));
+  point_at(*finding, block.range.address, block);
+  finding->use = use.site.stack;
+  finding->free = context.site.stack;
+  return finding;
+}
+
 }  // namespace
 
 void check_uses_ordered(const Context& context, const Block& block, const Stream& stream, std::string_view action) {
-  const std::optional<Use> use = unordered_use(context.model, block, stream);
+  const std::optional<Use> use = unordered_use(context.model, block, &stream);
   if (!use) return;
-  if (Finding* finding = context.raise(Kind::kStreamRace)) {
-    finding->message =
-        fmt::format("{} at {} is {} on {} while {} on {} may still be using it", block_text(block),
-                    hex(block.range.address), action, Streams::describe(stream.id),
-                    work_text(context.dictionary, use->site, use->kernel), Streams::describe(use->stream));
-    point_at(*finding, block.range.address, block);
-    finding->use = use->site.stack;
-    finding->free = context.site.stack;
+  const std::string action_on_stream = fmt::format("{} on {}", action, Streams::describe(stream.id));
+  if (Finding* finding = report_release_under_use(context, block, *use, action_on_stream))
     relate_missing_wait(*finding, use->stream, stream.id);
+}
+
+void check_uses_finished(const Context& context, const Block& block) {
+  const std::optional<Use> use = unordered_use(context.model, block, nullptr);
+  if (Finding* finding = use ? report_release_under_use(context, block, *use, "freed") : nullptr) {
+    finding->relate("missing-wait",
+                    fmt::format("on this runtime, {} does not wait for a pool's block; synchronise {} first, or free "
+                                "the block on that stream",
+                                context.site.api.text(), Streams::describe(use->stream)));
   }
 }
 
@@ -80,7 +102,19 @@ void apply(const Context& context, const StreamCreate& create) {
 }
 
 // HIP waits for a stream's work before it destroys the stream. The handle may be reused before the call returns.
-void apply(const Context& context, const StreamDestroy& destroy) { context.model.streams.destroy(destroy.stream); }
+void apply(const Context& context, const StreamDestroy& destroy) {
+  context.model.streams.destroy(destroy.stream);
+  end_orphaned_captures(context.model);
+}
+
+void end_orphaned_captures(Model& model) {
+  for (auto next = model.graphs.captures.begin(); next != model.graphs.captures.end();) {
+    const uint64_t capture = next++->first;
+    const auto takes_part = [&](const auto& entry) { return entry.second.capture == capture; };
+    if (std::none_of(model.streams.all().begin(), model.streams.all().end(), takes_part))
+      model.graphs.end_capture(capture, std::nullopt);
+  }
+}
 
 void apply(const Context& context, const EventRecord& record) {
   context.model.streams.record_event(record.handle, context.enqueue(record.stream));

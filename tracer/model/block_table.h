@@ -73,6 +73,14 @@ class BlockTable {
     }
   }
 
+  /// Visits the last owners of the range's freed addresses, each once for every piece that it has there.
+  template <class Visitor>
+  void each_freed_in(Range range, Visitor visit) {
+    for (Index::Place place = index_.seek(range.address); reaches(place, range); place = index_.next(place)) {
+      if (!index_[place].owner->live) visit(index_[place].owner->record);
+    }
+  }
+
   /// In the order of their addresses.
   std::vector<std::reference_wrapper<const Block>> live() const;
   /// Oldest first.

@@ -9,6 +9,7 @@ Range Model::bounds() const {
 }
 
 void Model::make_room(Range range) {
+  if (blocks.first_freed_in(range) != nullptr) ++summary.reuses;
   for (BlockTable* layer : {&blocks, &driver}) {
     layer->each_live_in(range, [&](const Block& block) {
       discharge(block);

@@ -52,6 +52,16 @@ struct Starvation {
   HIPSENTRY_FIELDS(site, size, runtime_held)
 };
 
+/// The GPU has stopped for good, and the calls that have failed for that reason.
+struct GpuFailure {
+  uint64_t key = 0;  ///< Of its finding.
+  uint64_t failed_calls = 0;
+  Site first_call;
+  int32_t device = 0;  ///< That call's.
+  Name error;
+  HIPSENTRY_FIELDS(key, failed_calls, first_call, device, error)
+};
+
 struct Summary {
   Site last;
   uint64_t api_calls = 0;
@@ -59,6 +69,8 @@ struct Summary {
   uint64_t launches = 0;
   uint64_t opaque_launches = 0;
   uint64_t tensors = 0;
+  uint64_t reuses = 0;           ///< Allocations that were given addresses of a freed block.
+  uint64_t doubtful_ends = 0;    ///< Kernel arguments taken for a block's end, which as a start would be an error.
   uint64_t inherited_until = 0;  ///< Blocks allocated up to this call are a parent process's.
   uint64_t flagged_call = 0;     ///< The latest call with a finding; if it fails, that needs no second one.
   bool partial = false;          ///< The trace's start is missing, so an unknown address or handle proves nothing.
@@ -69,7 +81,11 @@ struct Summary {
   std::vector<std::string> notices;
   std::optional<NullAllocation> null_allocation;
   std::optional<Starvation> starved;
+  std::optional<GpuFailure> gpu_failure;
   std::optional<int32_t> exit_status;
+
+  /// From then on, the model and the program no longer agree on what has been done.
+  bool calls_are_failing() const { return gpu_failure && gpu_failure->failed_calls > 0; }
 
   Device& device(int32_t index) {
     const auto found =
@@ -79,7 +95,7 @@ struct Summary {
 
   HIPSENTRY_LINE("state.summary", last, api_calls, driver_allocations, launches, opaque_launches, tensors,
                  inherited_until, flagged_call, partial, runtimes, devices, peers, slow_allocations, notices,
-                 null_allocation, starved, exit_status)
+                 null_allocation, starved, exit_status, reuses, doubtful_ends, gpu_failure)
 };
 
 }  // namespace hipsentry

@@ -1,0 +1,54 @@
+// The ways in which a code object reaches the loader. Kernels' argument layouts are read on the way.
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "shim/hip/kernels.h"
+#include "shim/hsa/hook.h"
+
+namespace hipsentry {
+namespace {
+
+/// Leaves the file's position alone, and reads only the pages that have the metadata.
+void learn_layouts_in_file(int file, uint64_t offset, uint64_t size) {
+  const KeepErrno keep_errno;
+  struct stat status {};
+  if (Recorder::attached() == nullptr || fstat(file, &status) != 0) return;
+  const auto file_size = static_cast<size_t>(status.st_size);
+  void* content = offset < file_size ? mmap(nullptr, file_size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+  if (content == MAP_FAILED) return;
+  const std::shared_ptr<void> unmap(content, [&](void* mapped) { munmap(mapped, file_size); });
+  learn_layouts(std::string_view(static_cast<const char*>(content), file_size).substr(offset, size));
+}
+
+}  // namespace
+
+HSA_HOOK(hsa_code_object_reader_create_from_memory, (const char* image, size_t size, void* /*reader*/)) {
+  if (image != nullptr && Recorder::attached() != nullptr) learn_layouts({image, size});
+  return call.forward();
+}
+
+HSA_HOOK(hsa_code_object_reader_create_from_file, (int file, void* /*reader*/)) {
+  learn_layouts_in_file(file, 0, UINT64_MAX);
+  return call.forward();
+}
+
+// ROCr does not export this one. It gives it out in a table, where the hook below puts this hook's stub.
+HSA_HOOK(hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size,
+         (int file, size_t offset, size_t size, void* /*reader*/)) {
+  learn_layouts_in_file(file, offset, size);
+  return call.forward();
+}
+
+HSA_HOOK(hsa_system_get_major_extension_table, (uint16_t extension, uint16_t major, size_t size, void* table)) {
+  const int status = call.forward();
+  if (status != hsa::kSuccess || extension != hsa::kLoaderExtension || major != 1 ||
+      size < sizeof(hsa::LoaderFunctions))
+    return status;
+  auto& function = static_cast<hsa::LoaderFunctions*>(table)->read_from_file;
+  Hook& hook = hook_of_hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size;
+  if (function != nullptr)
+    function = reinterpret_cast<decltype(+function)>(hook.stub_for(reinterpret_cast<void*>(function)));
+  return status;
+}
+
+}  // namespace hipsentry
