@@ -4,12 +4,21 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
+# The sanitizers of GCC 12 cannot start under the wide address randomisation of recent kernels.
+build_and_test() {
+  setarch --addr-no-randomize cmake --build "$build" --target tracer_tests
+  setarch --addr-no-randomize "$build/tests/tracer_tests" 2>&1 | sed "s/^/-fsanitize=$sanitizers: /"
+}
+
+# Side by side, since each leaves a core idle for much of its time.
+jobs=()
 for sanitizers in address,undefined thread; do
   build=$root/build/sanitize-${sanitizers%,*}
   configure -DCMAKE_BUILD_TYPE=Sanitize \
     -DCMAKE_CXX_FLAGS="-g1 -fsanitize=$sanitizers -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-  # The sanitizers of GCC 12 cannot start under the wide address randomisation of recent kernels.
-  setarch --addr-no-randomize cmake --build "$build" --target tracer_tests
-  echo "The tracer's tests under -fsanitize=$sanitizers:"
-  setarch --addr-no-randomize "$build/tests/tracer_tests"
+  build_and_test &
+  jobs+=($!)
 done
+failed=0
+for job in "${jobs[@]}"; do wait "$job" || failed=1; done
+exit "$failed"
