@@ -8,6 +8,7 @@ source "$root/scripts/debian-suites.sh"
 
 install_packages time
 conda_environment hip-6.3.3 hip-runtime-amd=6.3.3
+conda_environment python-3.12 python=3.12
 unpack_rocm_7
 configure
 cmake --build "$build"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Unpacks packages of Debian sid and experimental into a folder, without installing them. Source setup.sh first.
+# Unpacks packages of other Debian releases into a folder, without installing them. Source setup.sh first.
 # shellcheck disable=SC2154
 
 # The mirror that this machine's own release comes from, unless DEBIAN_MIRROR names one.
@@ -17,7 +17,8 @@ download_packages() {
   shift 2
   mkdir -p "$state"/{lists/partial,archives/partial,no-parts}
   touch "$state/status"
-  for one in $(printf '%s\n' sid "$suite" | sort -u); do echo "deb $(debian_mirror) $one main"; done >"$state/sources.list"
+  # experimental has only what differs from sid.
+  for one in ${suite/experimental/sid experimental}; do echo "deb $(debian_mirror) $one main"; done >"$state/sources.list"
   local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
     -o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/no-parts")
   "${apt[@]}" update --error-on=any && "${apt[@]}" install -y --download-only --no-install-recommends -t "$suite" "$@"

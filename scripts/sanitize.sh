@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Runs the tracer's tests under ASan with UBSan, and under TSan.
+# Runs the tests of the tracer and the memory policies under ASan with UBSan, and under TSan.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
 # The sanitizers of GCC 12 cannot start under the wide address randomisation of recent kernels.
 build_and_test() {
-  setarch --addr-no-randomize cmake --build "$build" --target tracer_tests
-  setarch --addr-no-randomize "$build/tests/tracer_tests" 2>&1 | sed "s/^/-fsanitize=$sanitizers: /"
+  setarch --addr-no-randomize cmake --build "$build" --target core_tests
+  setarch --addr-no-randomize "$build/tests/core_tests" 2>&1 | sed "s/^/-fsanitize=$sanitizers: /"
 }
 
 # Side by side, since each leaves a core idle for much of its time.

@@ -5,9 +5,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hipsentry
 
-build_packages=(g++ cmake ninja-build pkg-config libunwind8 libspdlog-dev libfmt-dev nlohmann-json3-dev libsimdjson-dev
-  libdw-dev libcli11-dev libzstd-dev zlib1g-dev robin-map-dev)
-hip_packages=(hipcc libamdhip64-dev libhsa-runtime-dev rocm-device-libs libdrm-dev patchelf catch2 libbenchmark-dev)
+build_packages=(g++ cmake ninja-build libunwind-dev libfmt-dev nlohmann-json3-dev libsimdjson-dev
+  libdw-dev libcli11-dev libarchive-dev zlib1g-dev libicu-dev libutfcpp-dev robin-map-dev)
+hip_packages=(pkg-config hipcc libamdhip64-dev libhsa-runtime-dev rocm-device-libs libdrm-dev patchelf catch2 libbenchmark-dev)
 
 install_packages() {
   local missing=() as_root=() package
@@ -25,12 +25,12 @@ install_packages() {
 conda_environment() {
   local prefix=$cache/$1
   shift
-  [[ -e $prefix/.complete ]] && return 0
+  [[ $(cat "$prefix/.complete" 2>/dev/null) == "$*" ]] && return 0
   command -v micromamba >/dev/null || { echo "micromamba is not installed, so there is no $*"; return 0; }
   echo "Installing $* from conda-forge"
   rm -rf "$prefix"
   micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
-  touch "$prefix/.complete"
+  echo "$*" >"$prefix/.complete"
 }
 
 # Arguments go to cmake.

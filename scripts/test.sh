@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 # shellcheck source=scripts/debian-suites.sh
 source "$root/scripts/debian-suites.sh"
 
-install_packages python3-torch python3-jsonschema jq zstd file dpkg-dev
+install_packages python3-torch python3-jsonschema python3-pytest gdb jq zstd file dpkg-dev
 # Ubuntu has Chromium only as a snap; there, the one test that needs it skips.
 command -v chromium >/dev/null || grep -qs ID=ubuntu /etc/os-release || install_packages chromium
 conda_environment hip-6.3.3 hip-runtime-amd=6.3.3

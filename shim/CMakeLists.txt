@@ -1,22 +1,40 @@
-# The first batch has what every call passes through, so that it is inlined.
-add_library(shim SHARED
-  interpose/fork_shield.cpp interpose/thread_state.cpp record/call.cpp record/call_paths.cpp record/kernel_arguments.cpp
-  record/python_stack.cpp record/recorder.cpp record/stack_table.cpp record/unwinder.cpp record/watchdog.cpp
-  cuda/runtime.cpp cuda/work_hooks.cpp hip/kernels.cpp hip/launch_hooks.cpp hip/runtime.cpp torch/hooks.cpp
+# The shim runs inside other people's calls. Its thread-local variables must be there without a call of the dynamic
+# linker, which may allocate.
+set(shim_options -ftls-model=initial-exec)
 
-  cuda/memory_hooks.cpp
-  hip/allocation_hooks.cpp hip/copy_hooks.cpp hip/device_hooks.cpp hip/fill_hooks.cpp hip/graph_hooks.cpp
-  hip/pool_hooks.cpp hip/stream_hooks.cpp hip/vmm_hooks.cpp
-  hsa/driver.cpp hsa/fault_hooks.cpp hsa/loader_hooks.cpp hsa/memory_hooks.cpp
-  interpose/dlsym.cpp interpose/loaded_object.cpp interpose/routing.cpp
-  policy/address_hold.cpp policy/allocation.cpp policy/device_plan.cpp policy/host_fill.cpp policy/oom_retry.cpp
-  policy/pool_hold.cpp policy/quarantine.cpp policy/redirect.cpp policy/redzone.cpp policy/small_block_hold.cpp
-  record/child_process.cpp record/helper_threads.cpp record/identity.cpp record/live_symbols.cpp record/messages.cpp
-  record/process_exit.cpp)
-target_compile_options(shim PRIVATE ${CALL_PATH_OPTIONS})
-target_include_directories(shim SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${ROBIN_MAP_INCLUDE_DIR})
-target_compile_definitions(shim PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
-target_link_libraries(shim PRIVATE tracer Threads::Threads ${CMAKE_DL_LIBS})
+# The memory policies and what they stand on. The unit tests build their own of these.
+add_library(shim_parts STATIC
+  interpose/fork_shield.cpp interpose/loaded_object.cpp interpose/thread_state.cpp
+  process/identity.cpp process/messages.cpp
+  rocm/code_object.cpp cuda/cuda_driver.cpp
+  memory/address_hold.cpp memory/allocation.cpp memory/device_plans.cpp memory/managed_blocks.cpp memory/oom_retry.cpp
+  memory/pool_accounts.cpp memory/pool_hold.cpp memory/quarantine.cpp memory/ram_budget.cpp memory/redirect.cpp
+  memory/redirected_fills.cpp memory/redzones.cpp memory/small_block_hold.cpp
+  memory/breadcrumbs.cpp memory/guard_slots.cpp memory/guards.cpp memory/packed_blocks.cpp memory/poison.cpp
+  memory/release.cpp memory/slack_checks.cpp memory/stream_fences.cpp memory/teardown.cpp)
+target_compile_options(shim_parts PUBLIC ${shim_options})
+target_link_libraries(shim_parts PUBLIC tracer Threads::Threads PRIVATE ${FMT_FOR_SHIM})
+optimise_across_files(shim_parts)
+
+add_library(shim SHARED
+  interpose/dlsym.cpp interpose/routing.cpp
+  process/background_worker.cpp process/child_process.cpp process/exit.cpp process/fatal_signals.cpp
+  process/helper_threads.cpp
+  stacks/call_paths.cpp stacks/live_symbols.cpp stacks/own_stack.cpp stacks/python_stack.cpp stacks/stack_table.cpp
+  stacks/unwinder.cpp
+  record/announcer.cpp record/call.cpp record/dictionary_lookups.cpp record/kernel_arguments.cpp
+  record/recorder.cpp record/watchdog.cpp
+  rocm/hip_runtime.cpp rocm/hsa_queues.cpp rocm/hsa_runtime.cpp rocm/kernel_registry.cpp cuda/cuda_kernels.cpp
+  hooks/calls.cpp hooks/exit_hooks.cpp hooks/public_functions.cpp hooks/shim.cpp
+  hooks/cuda/memory_hooks.cpp hooks/cuda/work_hooks.cpp
+  hooks/hip/allocation_hooks.cpp hooks/hip/copy_hooks.cpp hooks/hip/device_hooks.cpp hooks/hip/fill_hooks.cpp
+  hooks/hip/graph_hooks.cpp hooks/hip/launch_hooks.cpp hooks/hip/module_hooks.cpp hooks/hip/pool_hooks.cpp
+  hooks/hip/stream_hooks.cpp hooks/hip/vmm_hooks.cpp
+  hooks/hsa/fault_hooks.cpp hooks/hsa/loader_hooks.cpp hooks/hsa/memory_hooks.cpp
+  hooks/torch/allocator_hooks.cpp hooks/torch/autograd_hooks.cpp hooks/torch/pinned_hooks.cpp hooks/torch/tensor_hooks.cpp)
+target_include_directories(shim SYSTEM PRIVATE ${ROBIN_MAP_INCLUDE_DIR} ${UNWIND_INCLUDE_DIR})
+target_link_libraries(shim PRIVATE shim_parts ${FMT_FOR_SHIM} ${CMAKE_DL_LIBS})
+optimise_across_files(shim)
 
 # The host may bring another libstdc++, so the shim hides its own. libgcc_s stays shared: with a second unwinder, an
 # exception or pthread_exit that passes through a hook would abort.
@@ -26,4 +44,10 @@ target_link_options(shim PRIVATE -static-libstdc++ -shared-libgcc
 set_target_properties(shim PROPERTIES OUTPUT_NAME hipsentry LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS shim LIBRARY DESTINATION lib)
+
+# For programs that include hipsentry.h. They link nothing.
+add_library(header INTERFACE)
+target_include_directories(header INTERFACE $<INSTALL_INTERFACE:include>)
+set_target_properties(header PROPERTIES EXPORT_NAME hipsentry INTERFACE_POSITION_INDEPENDENT_CODE ON)
+install(TARGETS header EXPORT hipsentry)
 install(FILES include/hipsentry.h DESTINATION include)

@@ -35,12 +35,12 @@ endforeach()
 
 # The tests' own code needs no speed, and compiles far sooner without optimisation.
 add_library(test_main STATIC support/main.cpp support/process.cpp)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-sanitize=all)
 target_link_libraries(test_main PUBLIC tracer_reader Catch2::Catch2 Threads::Threads)
 target_compile_options(test_main PUBLIC -O0)
 
 add_library(test_support STATIC support/bed.cpp support/cases.cpp)
-target_link_libraries(test_support PUBLIC test_main tools)
+target_link_libraries(test_support PUBLIC test_main tools shim_parts)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TORCHRUN="${TORCHRUN}" LIBC10="${LIBC10}"
   CACHE_DIR="${HIPSENTRY_CACHE_DIR}" ROCM7_DIR="${ROCM7_DIR}"
@@ -54,13 +54,19 @@ function(add_tests name support)
 endfunction()
 
 add_tests(e2e_tests test_support
-  e2e/findings_test.cpp e2e/gpu_failures_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp
-  e2e/manual_test.cpp e2e/offline_test.cpp e2e/policies_test.cpp e2e/python_test.cpp e2e/reuse_test.cpp
-  e2e/rocm_7_test.cpp e2e/test_bed_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp)
-# These need nothing but the tracer, so scripts/sanitize.sh can build them alone.
-add_tests(tracer_tests test_main
-  unit/block_table_test.cpp unit/checks_test.cpp unit/holds_test.cpp unit/property_test.cpp unit/text_test.cpp
-  unit/writer_test.cpp)
+  e2e/arguments_test.cpp e2e/guards_test.cpp e2e/host_side_test.cpp
+  e2e/known_bugs_test.cpp e2e/pastes_test.cpp e2e/strangers_test.cpp
+  e2e/automation_test.cpp e2e/memory_test.cpp e2e/packages_test.cpp e2e/self_test_test.cpp e2e/whole_run_test.cpp
+  e2e/cuda_test.cpp e2e/findings_test.cpp e2e/gpu_failures_test.cpp e2e/hosts_test.cpp e2e/library_test.cpp e2e/logs_test.cpp
+  e2e/manual_test.cpp e2e/offline_test.cpp e2e/policies_test.cpp e2e/python_test.cpp e2e/races_test.cpp
+  e2e/reuse_test.cpp e2e/rocm_7_test.cpp e2e/test_bed_test.cpp e2e/tool_test.cpp e2e/trace_test.cpp e2e/trouble_test.cpp)
+# These need only the tracer and the memory policies, so scripts/sanitize.sh can build them alone.
+add_tests(core_tests test_main
+  support/host_gpu.cpp unit/block_table_test.cpp unit/checks_test.cpp unit/guards_test.cpp unit/holds_test.cpp
+  unit/lock_free_tables_test.cpp unit/policies_test.cpp unit/property_test.cpp unit/races_test.cpp unit/text_test.cpp unit/writer_test.cpp)
+target_link_libraries(core_tests PRIVATE shim_parts ${CMAKE_DL_LIBS})
+target_compile_definitions(core_tests PRIVATE STAND_IN_CUDA="$<TARGET_FILE:stand_in_cuda>")
+add_dependencies(core_tests stand_in_cuda)
 add_tests(unit_tests test_support unit/abi_test.cpp unit/inputs_test.cpp)
 target_include_directories(unit_tests SYSTEM PRIVATE ${HIP_INCLUDE_DIR} ${HSA_INCLUDE_DIR})
 target_compile_definitions(unit_tests PRIVATE __HIP_PLATFORM_AMD__)

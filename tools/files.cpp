@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tracer/bad_input.h"
+#include "tracer/base/bad_input.h"
 
 namespace hipsentry {
 
@@ -53,5 +53,7 @@ fs::path folder_of(const fs::path& path) {
   if (fs::is_directory(path, ignored)) return path;
   return path.has_parent_path() ? path.parent_path() : ".";
 }
+
+fs::path installed_folder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
 }  // namespace hipsentry

@@ -1,4 +1,4 @@
-// The files that the tool itself writes.
+// The tool's dealings with files and folders, other than reading traces.
 #pragma once
 
 #include <filesystem>
@@ -19,5 +19,8 @@ std::filesystem::path temporary_folder();
 
 /// The path itself if it is a folder, and otherwise the folder that it is in.
 std::filesystem::path folder_of(const std::filesystem::path& path);
+
+/// The folder that has the tool's bin, lib and share.
+std::filesystem::path installed_folder();
 
 }  // namespace hipsentry

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <mutex>
 #include <string>
 
 namespace hipsentry {
 
+/// Thread-safe.
 class Progress {
  public:
   Progress(std::string task, uint64_t total) : task_(std::move(task)), total_(std::max<uint64_t>(total, 1)) {}
@@ -20,6 +22,7 @@ class Progress {
   }
 
   void advance(uint64_t amount) {
+    const std::lock_guard lock(mutex_);
     done_ += amount;
     if (!on_terminal_ || Clock::now() < next_) return;
     next_ = Clock::now() + std::chrono::milliseconds(100);
@@ -30,6 +33,7 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
+  std::mutex mutex_;
   std::string task_;
   uint64_t total_;
   uint64_t done_ = 0;

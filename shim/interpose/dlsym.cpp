@@ -15,8 +15,7 @@ void* look_up_hooked(void* handle, const char* symbol, const void* caller) {
     // The shim's export must not answer a probe for a function that no runtime in reach has.
     function = next_in_global_scope(symbol);
     if (function == nullptr && handle == RTLD_DEFAULT) {
-      if (const auto object = LoadedObject::containing(caller))
-        function = in_own_scope(LoadedObject::all(), *object, symbol);
+      if (const auto object = LoadedObject::containing(caller)) function = in_own_scope(*object, symbol);
     }
     if (function == nullptr) {
       function = real_dlsym()(RTLD_NEXT, symbol);  // For the message in dlerror.

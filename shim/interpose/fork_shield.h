@@ -18,8 +18,8 @@ class ForkShield {
   static void install(void (*in_child)(bool sound));
 };
 
-/// The one lock that every call takes, and holds only briefly. It shields from forks too. It costs one atomic
-/// instruction where a Lock costs four, because its waiters poll and so need no waking. Not recursive.
+/// The lock that every recorded call takes. It guards the model, the trace and their order, and shields from forks too.
+/// A thread that does not get it at once sleeps. Not recursive.
 class CallLock {
  public:
   CallLock() { acquire(); }
@@ -50,21 +50,5 @@ class Lock {
   ForkShield shield_;
   std::lock_guard<std::mutex> lock_;
 };
-
-template <class T>
-[[gnu::cold, gnu::noinline]] T& make_once(T*& instance) {
-  static std::mutex mutex;
-  const Lock lock(mutex);
-  if (instance == nullptr) __atomic_store_n(&instance, new T, __ATOMIC_RELEASE);
-  return *instance;
-}
-
-/// Shim state that is made on first use and never destroyed, since calls arrive during and after exit.
-template <class T>
-T& immortal() {
-  static T* instance = nullptr;
-  T* made = __atomic_load_n(&instance, __ATOMIC_ACQUIRE);
-  return made != nullptr ? *made : make_once(instance);
-}
 
 }  // namespace hipsentry

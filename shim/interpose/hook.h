@@ -8,31 +8,36 @@
 
 #include <array>
 #include <atomic>
+#include <new>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include "shim/interpose/thread_state.h"
-#include "tracer/values.h"
+#include "tracer/base/values.h"
 
 namespace hipsentry {
 
-class Runtime;
-
 struct Route {
   std::atomic<void*> function = nullptr;
-  std::atomic<void*> fallback =
-      nullptr;  ///< For a lazily bound caller: its own scope's, unless the global one has one by then.
-  std::atomic<Runtime*> runtime = nullptr;
+  /// For a caller that is bound lazily: the function in its own scope. The global scope's wins, if it has one by then.
+  std::atomic<void*> fallback = nullptr;
+  /// The hooks' object for the runtime that has the function. They set it at the first call.
+  std::atomic<void*> runtime = nullptr;
 };
 
 struct Hook {
   static constexpr size_t kRoutes = 8;
   static constexpr size_t kStubSize = 16;
 
+  /// While it is set, launches and the framework's calls go straight to the real function. No policy needs them then.
+  static inline constinit std::atomic<bool> skips_work = false;
+
   const char* symbol;
   const char* stubs;
-  bool per_thread_stream;  ///< In this twin of a function, the null stream means the thread's own.
+  /// In a function with one of these suffixes, the null stream means the thread's own.
+  bool per_thread_stream = std::string_view(symbol).ends_with("_spt") || std::string_view(symbol).ends_with("_ptsz") ||
+                           std::string_view(symbol).ends_with("_ptds");
   std::atomic<Name> cached_name{};
   std::array<Route, kRoutes> routes{};
 
@@ -45,7 +50,7 @@ struct Hook {
     return known != Name{} ? known : make_name();
   }
 
-  /// Where the route leads, or null if no loaded library has the function.
+  /// Where the route leads, or null if no loaded library has the function. Allocates nothing.
   void* target(Route& route) {
     void* function = route.function.load(std::memory_order_acquire);
     return function != nullptr ? function : resolve(route);
@@ -57,8 +62,8 @@ struct Hook {
   void* stub_for(void* function, bool lazy = false);
 
  private:
-  [[gnu::cold]] Name make_name();
-  [[gnu::cold]] void* resolve(Route& route) const;
+  HIPSENTRY_RARE Name make_name();
+  HIPSENTRY_RARE void* resolve(Route& route) const;
 };
 
 /// Calls the real function with the hook's own arguments.
@@ -74,9 +79,6 @@ class Forward {
   int (*invoke_)(void*);
 };
 
-template <Hook&>
-constexpr bool kIsFrequent = false;
-
 /// What the stubs jump to. `Kind` is the class of the call: it says whether the call is wanted, and serves the body.
 template <class Kind, Hook& kHook, auto kBody>
 struct Entry;
@@ -86,36 +88,59 @@ struct Entry<Kind, kHook, kBody> {
   static int enter(Args... args) {
     Route& route = kHook.routes[this_thread().route];
     auto* real = reinterpret_cast<int (*)(Args...)>(kHook.target(route));
-    if (real == nullptr) [[unlikely]]
-      return Kind::kMissing;
-    if (!Kind::is_wanted()) [[unlikely]]
-      return real(args...);
+    if (real == nullptr) return Kind::kMissing;
+    if (!Kind::is_wanted()) return real(args...);
     auto forward = [=] { return real(args...); };
-    Kind call(kHook, route, Forward(&forward));
+    Kind call(route, Forward(&forward));
     try {
+      call.begin(kHook);
       return kBody(call, args...);
     } catch (const std::bad_alloc&) {
-      return call.give_up();
+      return call.finish_unchecked();
     }
   }
 
-  [[gnu::hot, gnu::flatten]] static int enter_frequent(Args... args) { return enter(args...); }
+  HIPSENTRY_FREQUENT static int enter_frequent(Args... args) { return enter(args...); }
 
-  static constexpr auto function() {
-    if constexpr (kIsFrequent<kHook>) {
-      return &enter_frequent;
-    } else {
-      return &enter;
-    }
+  template <auto kEnter>
+  static int enter_unless_skipped(Args... args) {
+    void* real =
+        Hook::skips_work.load(std::memory_order_relaxed) ? kHook.routes[this_thread().route].function.load() : nullptr;
+    return real != nullptr ? reinterpret_cast<int (*)(Args...)>(real)(args...) : kEnter(args...);
   }
+
+  static constexpr auto function(std::string_view symbol) {
+    constexpr auto kFrequent =
+        names("hipLaunchKernel", "hipExtModuleLaunchKernel", "cuLaunchKernel", "cuLaunchKernelEx", "cuMemsetD8Async",
+              "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
+    if (std::find(kFrequent.begin(), kFrequent.end(), symbol) != kFrequent.end())
+      return &enter_unless_skipped<enter_frequent>;
+    const bool is_work = symbol.find("LaunchKernel") != std::string_view::npos || symbol.starts_with("_ZN5torch");
+    return is_work ? &enter_unless_skipped<enter> : &enter;
+  }
+};
+
+/// For a function that takes one integer and returns a pointer. The body only looks at the result.
+template <class Kind, Hook& kHook, void (*kBody)(void* result)>
+struct Entry<Kind, kHook, kBody> {
+  static void* enter(intptr_t argument) {
+    auto* real = reinterpret_cast<void* (*)(intptr_t)>(kHook.target(kHook.routes[this_thread().route]));
+    void* result = real != nullptr ? real(argument) : nullptr;
+    if (Kind::is_wanted()) kBody(result);
+    return result;
+  }
+
+  static constexpr auto function(std::string_view /*symbol*/) { return &enter; }
 };
 
 }  // namespace hipsentry
 
-#define HIPSENTRY_UNWRAP(...) __VA_OPT__(, ) __VA_ARGS__
+// NOLINTBEGIN(bugprone-macro-parentheses)
 
+/// Exports the function `name`, and has `body` serve it. The body takes the call and then the function's parameters.
+/// It may take more than the function has, if they all fit in registers.
 // clang-format off
-#define HIPSENTRY_EXPORT(Kind, name, body, per_thread_stream)                                        \
+#define HOOK_AS(Kind, name, body)                                                                    \
   __asm__(".pushsection .text.hipsentry_stubs, \"ax\", @progbits\n"                                  \
           ".globl " #name ", stubs_of_" #name "\n.hidden stubs_of_" #name "\n"                       \
           ".type " #name ", @function\n.balign 16\n" #name ":\nstubs_of_" #name ":\n.cfi_startproc\n" \
@@ -124,39 +149,25 @@ struct Entry<Kind, kHook, kBody> {
           "jmp *entry_of_" #name "(%rip)\n.cfi_endproc\n.size " #name ", . - " #name "\n"            \
           ".popsection\n");                                                                          \
   extern "C" [[gnu::visibility("hidden")]] const char stubs_of_##name[];                             \
-  constinit ::hipsentry::Hook hook_of_##name{#name, stubs_of_##name, per_thread_stream};             \
-  extern "C" [[gnu::used]] constexpr auto entry_of_##name = ::hipsentry::Entry<Kind, hook_of_##name, body>::function(); \
+  constinit ::hipsentry::Hook hook_of_##name{#name, stubs_of_##name};                                \
+  extern "C" [[gnu::used]] constexpr auto entry_of_##name = ::hipsentry::Entry<Kind, hook_of_##name, body>::function(#name); \
   [[gnu::used, gnu::section("hipsentry_hooks")]] ::hipsentry::Hook* const listing_of_##name = &hook_of_##name;
 // clang-format on
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
+/// The same, also for the function's twin whose default stream is the thread's own.
+#define HOOK_PAIR_AS(Kind, name, suffix, body) \
+  HOOK_AS(Kind, name, body)                    \
+  HOOK_AS(Kind, name##suffix, body)
 
-/// Follow with the hook's body, which has the function's parameters and `call`.
-#define HIPSENTRY_HOOK(Kind, name, parameters)                       \
-  static int body_of_##name(Kind& call HIPSENTRY_UNWRAP parameters); \
-  using kind_of_##name = Kind;                                       \
-  HIPSENTRY_EXPORT(Kind, name, body_of_##name, false)                \
-  static int body_of_##name([[maybe_unused]] Kind& call HIPSENTRY_UNWRAP parameters)
+/// These two take the function's parameters, and are followed by its body, which is named on_NAME and also has `call`.
+#define HOOK(Kind, name, ...)                                  \
+  static int on_##name(Kind& call __VA_OPT__(, ) __VA_ARGS__); \
+  HOOK_AS(Kind, name, on_##name)                               \
+  static int on_##name(Kind& call __VA_OPT__(, ) __VA_ARGS__)
 
-/// The same, for a function with a twin whose default stream is the thread's own.
-#define HIPSENTRY_HOOK_TWINS(Kind, name, twin, parameters)           \
-  static int body_of_##name(Kind& call HIPSENTRY_UNWRAP parameters); \
-  HIPSENTRY_EXPORT(Kind, twin, body_of_##name, true)                 \
-  HIPSENTRY_HOOK(Kind, name, parameters)
+#define HOOK_PAIR(Kind, name, suffix, ...)       \
+  static int on_##name(Kind& call, __VA_ARGS__); \
+  HOOK_PAIR_AS(Kind, name, suffix, on_##name)    \
+  static int on_##name(Kind& call, __VA_ARGS__)
 
 // NOLINTEND(bugprone-macro-parentheses)
-
-/// Put this before a hook that a training step calls thousands of times. Its code is laid out in one piece.
-#define HIPSENTRY_FREQUENT(name)           \
-  extern ::hipsentry::Hook hook_of_##name; \
-  template <>                              \
-  constexpr bool kIsFrequent<hook_of_##name> = true;
-
-/// Another function with the same meaning, and the same parameters or the first of them. All must fit in registers
-/// unless they are the same.
-#define HIPSENTRY_ALIAS(name, original) HIPSENTRY_EXPORT(kind_of_##original, name, body_of_##original, false)
-
-/// A function whose body is one that several APIs share.
-#define HIPSENTRY_SAME_CALL(Kind, name, body) HIPSENTRY_EXPORT(Kind, name, body, false)
-#define HIPSENTRY_SAME_TWINS(Kind, name, suffix, body) \
-  HIPSENTRY_EXPORT(Kind, name, body, false) HIPSENTRY_EXPORT(Kind, name##suffix, body, true)

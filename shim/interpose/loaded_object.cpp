@@ -11,7 +11,7 @@
 #include <memory>
 
 #include "shim/interpose/fork_shield.h"
-#include "tracer/text.h"
+#include "tracer/base/text.h"
 
 namespace hipsentry {
 namespace {
@@ -72,13 +72,27 @@ std::vector<LoadedObject> LoadedObject::all() {
   return objects;
 }
 
-std::optional<LoadedObject> LoadedObject::containing(const void* address) {
+std::optional<LoadedObject> LoadedObject::first_that(const std::function<bool(const LoadedObject&)>& is_wanted) {
   std::optional<LoadedObject> found;
   iterate_objects([&](const dl_phdr_info& info) {
-    if (const LoadedObject object(info); object.contains(address)) found = object;
+    if (const LoadedObject object(info); is_wanted(object)) found = object;
     return found.has_value();
   });
   return found;
+}
+
+std::optional<LoadedObject> LoadedObject::containing(const void* address) {
+  return first([&](const LoadedObject& object) { return object.contains(address); });
+}
+
+std::string LoadedObject::own_folder() {
+  const std::string path = containing(reinterpret_cast<const void*>(own_folder))->real_path();
+  return path.substr(0, path.rfind('/'));
+}
+
+LoadedObject LoadedObject::or_first_with(const char* symbol) const {
+  if (this->symbol(symbol) != nullptr) return *this;
+  return first([&](const LoadedObject& object) { return object.symbol(symbol) != nullptr; }).value_or(*this);
 }
 
 uint64_t LoadedObject::unloads() {
@@ -93,6 +107,10 @@ uint64_t LoadedObject::unloads() {
 std::string LoadedObject::real_path() const {
   // The kernel gives no address for the dynamic linker when that was itself started, as in `ld.so PROGRAM`.
   if (*name_ == '\0' && getauxval(AT_BASE) == 0) return file_mapped_at(Address::of(segments_.data()));
+  // The program may have left the folder that a relative name starts from.
+  if (*name_ != '\0' && *name_ != '/') {
+    if (std::string mapped = file_mapped_at(Address::of(segments_.data())); !mapped.empty()) return mapped;
+  }
   std::string path(PATH_MAX, '\0');
   return realpath(*name_ != '\0' ? name_ : "/proc/self/exe", path.data()) != nullptr ? path.c_str() : name_;
 }

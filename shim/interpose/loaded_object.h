@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "tracer/values.h"
+#include "tracer/base/values.h"
 
 namespace hipsentry {
 
@@ -23,7 +23,14 @@ class LoadedObject {
 
   /// In load order.
   static std::vector<LoadedObject> all();
+  /// The first, in load order, that passes the test. Allocates nothing.
+  template <class Test>
+  static std::optional<LoadedObject> first(Test is_wanted) {
+    return first_that(std::ref(is_wanted));
+  }
   static std::optional<LoadedObject> containing(const void* address);
+  /// The folder that the shim itself is in.
+  static std::string own_folder();
   /// How many objects have been unloaded so far.
   static uint64_t unloads();
 
@@ -34,6 +41,10 @@ class LoadedObject {
   std::string build_id() const;
   bool contains(const void* address) const;
   bool is_shim() const;
+
+  /// The object itself if it defines the symbol, and otherwise the first one that does, if there is any. A hooked
+  /// function may belong to another interposer, in front of the library that is meant.
+  LoadedObject or_first_with(const char* symbol) const;
 
   /// The default version of a function or variable that the object itself defines, or null.
   void* symbol(const char* name) const;
@@ -56,14 +67,16 @@ class LoadedObject {
 
   /// Offers each slot that holds, or will hold, the address of a named symbol. A result that is not null is stored.
   void rebind(const std::function<void*(const char* name, void* current)>& choose) const;
+  /// Writes a pointer into the object's data, even where that was made read-only after relocation.
+  void store(void** slot, void* value) const;
 
  private:
+  static std::optional<LoadedObject> first_that(const std::function<bool(const LoadedObject&)>& is_wanted);
   template <class T>
   const T* table(int64_t tag) const;
   uint64_t number(int64_t tag) const;
   size_t symbol_count() const;
   const Elf64_Sym* definition_of(const char* name) const;
-  void store(void** slot, void* value) const;
 
   uintptr_t base_;
   const char* name_;

@@ -10,8 +10,8 @@
 
 #include "shim/interpose/fork_shield.h"
 #include "shim/interpose/hook.h"
+#include "tracer/base/text.h"
 #include "tracer/system/keep_errno.h"
-#include "tracer/text.h"
 
 // The linker defines these around the section that lists the hooks.
 extern "C" [[gnu::visibility("hidden")]] hipsentry::Hook* const first_hook[] __asm__("__start_hipsentry_hooks");
@@ -75,60 +75,59 @@ void bind_callers(const std::vector<LoadedObject>& objects, std::set<uintptr_t>&
 }
 
 /// A route into an unloaded library must not survive, since another may now be at its address.
-void forget_unloaded(const std::vector<LoadedObject>& objects) {
+void forget_unloaded() {
   for (Hook* hook : Hook::all()) {
     for (Route& route : hook->routes) {
       void* function = route.function;
       if (function == nullptr) continue;
-      const auto home =
-          std::find_if(objects.begin(), objects.end(), [&](const LoadedObject& one) { return one.contains(function); });
-      if (home != objects.end() && (&route != hook->routes.data() || home->symbol(hook->symbol) == function)) continue;
+      const std::optional<LoadedObject> home = LoadedObject::containing(function);
+      if (home && (&route != hook->routes.data() || home->symbol(hook->symbol) == function)) continue;
       route.runtime = nullptr;
       route.function = route.fallback = nullptr;
     }
   }
 }
 
-struct Census {
+struct LibraryCount {
   uint64_t loads = 0;
   uint64_t unloads = 0;
   int runtimes = 0;
 };
 
 /// Allocates nothing, and stops at once if nothing has been loaded since `known`.
-Census take_census(const Census& known) {
-  Census census = known;
-  census.runtimes = -1;
+LibraryCount count_libraries(const LibraryCount& known) {
+  LibraryCount counted = known;
+  counted.runtimes = -1;
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* data) {
-        auto& count = *static_cast<Census*>(data);
+        auto& count = *static_cast<LibraryCount*>(data);
         if (count.runtimes < 0 && info->dlpi_adds == count.loads) return 1;
         count = {info->dlpi_adds, info->dlpi_subs,
                  std::max(count.runtimes, 0) + (is_hip_runtime(LoadedObject(*info)) ? 1 : 0)};
         return 0;
       },
-      &census);
-  return census;
+      &counted);
+  return counted;
 }
 
 /// The dynamic linker's lock is held, or the process has one thread.
 void on_library_loaded() {
-  static Census known;
+  static LibraryCount known;
   static std::set<uintptr_t>* bound = nullptr;
-  const Census census = take_census(known);
-  if (census.loads == known.loads) return;
-  const bool unloaded = census.unloads != known.unloads;
-  known = census;
+  const LibraryCount counted = count_libraries(known);
+  if (counted.loads == known.loads) return;
+  const bool unloaded = counted.unloads != known.unloads;
+  known = counted;
   ++library_loads;
-  if (!unloaded && census.runtimes < 2) return;
-
-  const std::vector<LoadedObject> objects = LoadedObject::all();
-  if (bound == nullptr) bound = new std::set<uintptr_t>;
-  if (unloaded) {
-    forget_unloaded(objects);
-    bound->clear();
+  if (unloaded) forget_unloaded();
+  if (unloaded && bound != nullptr) bound->clear();
+  if (counted.runtimes < 2) return;
+  try {
+    if (bound == nullptr) bound = new std::set<uintptr_t>;
+    bind_callers(LoadedObject::all(), *bound);
+  } catch (const std::bad_alloc&) {
+    if (bound != nullptr) bound->clear();  // The next load tries them all again.
   }
-  if (census.runtimes >= 2) bind_callers(objects, *bound);
 }
 
 }  // namespace
@@ -157,12 +156,13 @@ void* Hook::resolve(Route& route) const {
   void* function = route.fallback;
   bool ambiguous = function != nullptr;
   bool after_shim = false;
-  for (const LoadedObject& object : ambiguous ? std::vector<LoadedObject>{} : LoadedObject::all()) {
+  LoadedObject::first([&](const LoadedObject& object) {
     void* definition = after_shim ? object.symbol(symbol) : nullptr;
     after_shim |= object.is_shim();
     ambiguous |= definition != nullptr && function != nullptr;
     if (function == nullptr) function = definition;
-  }
+    return ambiguous;
+  });
   if (void* global = ambiguous ? next_in_global_scope(symbol) : nullptr) function = global;
   route.function = function;
   return function;
@@ -188,8 +188,12 @@ void* next_in_global_scope(const char* symbol) {
   return function;
 }
 
-void* in_own_scope(const std::vector<LoadedObject>& objects, const LoadedObject& object, const char* symbol) {
-  return first_definition(scope_of(objects, object), symbol);
+void* in_own_scope(const LoadedObject& object, const char* symbol) {
+  try {
+    return first_definition(scope_of(LoadedObject::all(), object), symbol);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
 }
 
 bool is_hip_runtime(const LoadedObject& object) {

@@ -15,7 +15,7 @@ Dlsym real_dlsym();
 void* next_in_global_scope(const char* symbol);
 
 /// The definition in the local scope that the object was loaded into, or null.
-void* in_own_scope(const std::vector<LoadedObject>& objects, const LoadedObject& object, const char* symbol);
+void* in_own_scope(const LoadedObject& object, const char* symbol);
 
 bool is_hip_runtime(const LoadedObject& object);
 

@@ -1,139 +1,97 @@
 #include "shim/record/call.h"
 
-#include "shim/hip/abi.h"
-#include "shim/record/watchdog.h"
-
 namespace hipsentry {
 namespace {
 
-Runtime& runtime_on(Route& route, Runtime& (*runtime_of)(const void* function)) {
-  Runtime* runtime = route.runtime.load(std::memory_order_acquire);
-  if (runtime == nullptr) route.runtime = runtime = &runtime_of(route.function);
-  return *runtime;
-}
+struct KnownDevice {
+  const GpuRuntime* runtime = nullptr;
+  int32_t device = 0;
+};
+constinit thread_local KnownDevice known_device;
 
 }  // namespace
 
-int32_t Runtime::current_device() {
-  if (this_thread().device_of != this) [[unlikely]]
-    remember_device(ask_device());
-  return this_thread().device;
+int RecordedCall::finish_unchecked() {
+  rethrow_if_not_ours();
+  recorder_.run_out_of_memory();
+  return finish();
 }
 
-void Runtime::remember_device(int32_t device) const {
-  this_thread().device = device;
-  this_thread().device_of = this;
+void Call::begin(Hook& hook, const GpuRuntime& gpu, uint32_t runtime_index, WorkObserver* observer) {
+  in_progress = this;
+  gpu_ = &gpu;
+  observer_ = observer;
+  per_thread_stream_ = hook.per_thread_stream;
+  if (known_device.runtime != gpu_) remember_device(gpu.current_device());
+  origin_.api = hook.name();
+  origin_.caller = {thread_id(), known_device.device, runtime_index};
 }
 
-Error Runtime::error_named(int status, const char* name) {
-  Cause cause = Cause::kOther;
-  if (status == Call::kInvalidValue || status == hip::kInvalidDevicePointer) cause = Cause::kInvalidValue;
-  if (status == Call::kOutOfMemory) cause = Cause::kOutOfMemory;
-  if (status >= hip::kCaptureUnsupported && status <= hip::kCaptureWrongThread) cause = Cause::kBreaksCapture;
-  if (status == hip::kCaptureInvalidated) cause = Cause::kCaptureBroken;
-  const auto& sticky = hip::kStickyErrors;
-  if (status == hip::kLaunchFailure || std::find(sticky.begin(), sticky.end(), status) != sticky.end())
-    cause = Cause::kGpuFailed;
-  return {status, Name(name != nullptr ? name : "an error"), cause};
+void Call::remember_device(int32_t device) const { known_device = {gpu_, device}; }
+
+void Call::forget_device() { known_device = {}; }
+
+std::optional<Watchdog::WatchedCall> Call::start_watch() {
+  Watchdog* watchdog = recorder_.watchdog();
+  if (watchdog == nullptr || !recorder_.is_recording()) return std::nullopt;
+  if (!origin_.stack) recorder_.capture_stack(origin_);
+  return std::optional<Watchdog::WatchedCall>(std::in_place, *watchdog, origin_);
 }
 
-Recorded BasicCall::record(Event&& event) {
-  Recorder* recorder = Recorder::attached();
-  return recorder != nullptr ? recorder->record(origin_, std::move(event)) : Recorded{};
+int Call::forward_watched() {
+  return watched([this] { return forward(); });
 }
 
-void BasicCall::record_for_device(int32_t device, Event&& event) {
-  const int32_t current = std::exchange(origin_.caller.device, device);
-  record(std::move(event));
-  origin_.caller.device = current;
+void Call::begin_work(Handle stream, const std::vector<Address>& named) {
+  if (has_stale_handle_) return;
+  if (!work_stream_) observer_->count_submitting(1);
+  work_stream_ = stream;
+  observer_->before_work(log(), stream, named);
 }
 
-int BasicCall::give_up() {
-  if (in_real_function_) throw;  // The exception is the runtime's own, and the program's to see.
-  Recorder::give_up();
-  return result_ ? *result_ : forward_();
-}
-
-[[gnu::hot]] LayerCall::LayerCall(Hook& hook, Route& route, Forward forward) : BasicCall(hook, route, forward) {
-  origin_.caller.tid = thread_id();
-  if (const Call* outer = this_thread().call) [[unlikely]] {
-    origin_.caller = outer->origin().caller;
-    origin_.stack = outer->origin().stack;
-  }
-}
-
-[[gnu::hot]] Call::Call(Hook& hook, Route& route, Forward forward, Runtime& (*runtime_of)(const void* function))
-    : BasicCall(hook, route, forward),
-      runtime_(runtime_on(route, runtime_of)),
-      per_thread_stream_(hook.per_thread_stream) {
-  origin_.caller = {.tid = thread_id(), .runtime = runtime_.index()};
-  this_thread().call = this;
-  origin_.caller.device = runtime_.current_device();
-}
-
-[[gnu::hot]] Call::~Call() { this_thread().call = nullptr; }
-
-[[gnu::hot]] int Call::watched(Forward perform) {
-  Recorder* recorder = Recorder::attached();
-  if (recorder == nullptr || recorder->options().hang_timeout.count() == 0) return forwarding(perform);
-  if (!origin_.stack) [[unlikely]]
-    recorder->capture_stack(origin_);
-  const WatchedCall watch(origin_);
-  return forwarding(perform);
-}
-
-[[gnu::hot]] int Call::conclude(int status) {
-  if (likely(status == kSuccess) && likely(!awaits_return_)) return status;
-  if (awaits_return_ || status != kNotReady) record_return(status);
+int Call::conclude(int status) {
+  if (work_stream_ && status == kSuccess) observer_->after_work(log(), *work_stream_, seq_);
+  if (awaits_return_ || (status != kSuccess && status != kNotReady)) record_return(status);
   return status;
 }
 
 void Call::record_return(int status) {
-  Return result{.call = seq_, .error = error_of(status)};
+  Return result{.call = seq_, .error = gpu_->error_of(status)};
   if (refused_) result.error->cause = Cause::kRefused;
   record(result);
 }
 
-std::optional<Error> Call::error_of(int status) const {
-  return status == kSuccess ? std::nullopt : std::optional(runtime_.describe(status));
+bool Call::is_destroyed(HandleKind kind, const void* handle) {
+  return recorder_.has_seen_destroyed(kind) &&
+         log().ask(false, [&](const Model& model) { return model.destroyed.find(kind, handle_of(handle)) != nullptr; });
 }
 
-[[gnu::hot]] Handle Call::stream(const void* handle) const {
+void Call::check_handle(HandleKind kind, const void* handle, bool destroys) {
+  if (handle_of(handle) <= kPerThreadStream || result_ || has_stale_handle_ || !is_destroyed(kind, handle)) return;
+  has_stale_handle_ = true;
+  announce(StaleHandle{kind, handle_of(handle), destroys});
+}
+
+void Call::note_new_handle(HandleKind kind, const void* handle) {
+  if (is_destroyed(kind, handle)) record(HandleReuse{kind, handle_of(handle)});
+}
+
+Handle Call::stream(const void* handle) {
   constexpr Handle kLegacyStream{1};
   const Handle stream = handle_of(handle);
-  if (stream != kNullStream && stream != kLegacyStream) return stream;
-  if (likely(!per_thread_stream_)) return kNullStream;
-  return stream == kNullStream || !runtime_.honours_legacy_stream() ? kPerThreadStream : kNullStream;
+  if (stream != kNullStream && stream != kLegacyStream) {
+    if (recorder_.has_seen_destroyed(HandleKind::kStream)) check_handle(HandleKind::kStream, handle);
+    return stream;
+  }
+  if (!per_thread_stream_) return kNullStream;
+  return stream == kNullStream || !gpu_->honours_legacy_stream() ? kPerThreadStream : kNullStream;
 }
 
-bool Call::is_capturing(Handle stream) const {
-  Recorder* recorder = Recorder::attached();
-  return recorder == nullptr || recorder->inspect([&](Model& model) {
+bool Call::is_capturing(Handle stream) {
+  return log().ask(true, [&](Model& model) {
     const Stream* known = model.streams.find(Streams::id_of(origin_.caller, stream));
     return known != nullptr && known->capture != 0;
   });
-}
-
-bool Call::any_capture() {
-  Recorder* recorder = Recorder::attached();
-  return recorder == nullptr || recorder->inspect([](const Model& model) { return !model.graphs.captures.empty(); });
-}
-
-const Options& Call::options() {
-  Recorder* recorder = Recorder::attached();
-  return recorder != nullptr ? recorder->options() : immortal<Options>();
-}
-
-void record_alone(Name api, Event&& event, bool with_stack) {
-  Recorder* recorder = Recorder::attached();
-  if (recorder == nullptr || this_thread().fork_shields > 0) return;
-  Origin origin{.api = api, .caller = {.tid = thread_id()}};
-  if (!with_stack) origin.stack = StackId{};
-  try {
-    recorder->record(origin, std::move(event));
-  } catch (const std::bad_alloc&) {
-    Recorder::give_up();
-  }
 }
 
 }  // namespace hipsentry

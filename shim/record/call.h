@@ -1,141 +1,100 @@
-// One call through a hook. A hook's body says which event the call is; this does the rest.
+// One call through a hook. A hook's body says which event the call is; these classes do the rest.
 #pragma once
 
+#include "shim/gpu/gpu_runtime.h"
 #include "shim/interpose/hook.h"
-#include "shim/interpose/loaded_object.h"
-#include "shim/record/recorder.h"
+#include "shim/record/recorder_log.h"
+#include "shim/record/work_observer.h"
 
 namespace hipsentry {
 
-constexpr int kNotSupported = 801;
-
-/// A loaded copy of a GPU API.
-class Runtime {
+/// A call of any function. The real function is called exactly once, unless the call is refused or a policy replaces
+/// it.
+class ForwardedCall {
  public:
-  Runtime(uint32_t index, const LoadedObject& library) : index_(index), library_(library) {}
-  Runtime(const Runtime&) = delete;
-  Runtime& operator=(const Runtime&) = delete;
-  virtual ~Runtime() = default;
+  ForwardedCall(Route& route, Forward forward) : route_(route), forward_(forward) {}
+  ForwardedCall(const ForwardedCall&) = delete;
+  ForwardedCall& operator=(const ForwardedCall&) = delete;
 
-  uint32_t index() const { return index_; }
-  const LoadedObject& library() const { return library_; }
-
-  /// Calls the runtime directly, past every hook. The arguments must have the parameters' types. Up to ROCm 6.4 any
-  /// call sets the last error, so make these before the program's own call.
-  template <class... Args>
-  int invoke(const char* name, Args... args) const {
-    void* function = library_.symbol(name);
-    return function != nullptr ? reinterpret_cast<int (*)(Args...)>(function)(args...) : kNotSupported;
-  }
-
-  /// The calling thread's device. It is asked of the runtime again only after `forget_device`.
-  int32_t current_device();
-  static void forget_device() { this_thread().device_of = nullptr; }
-  void remember_device(int32_t device) const;
-
-  /// Leaves the thread's last error alone.
-  virtual Error describe(int status) const = 0;
-
-  /// Fails a call that is not forwarded: returns "invalid value", and makes that the thread's last error.
-  virtual int refuse() const = 0;
-
-  /// Whether a call whose default stream is the thread's own still means the null stream by the legacy handle.
-  virtual bool honours_legacy_stream() const { return false; }
-
- protected:
-  static Error error_named(int status, const char* name);
-
- private:
-  virtual int32_t ask_device() const = 0;
-
-  uint32_t index_;
-  LoadedObject library_;
-};
-
-/// A call of any layer. The real function is called exactly once, unless the call is refused or a policy replaces it.
-class BasicCall {
- public:
-  BasicCall(Hook& hook, Route& route, Forward forward)
-      : route_(route), forward_(forward), origin_{.api = hook.name()} {}
-  BasicCall(const BasicCall&) = delete;
-  BasicCall& operator=(const BasicCall&) = delete;
-
-  int forward() { return forwarding(forward_); }
+  int forward() { return call_real(forward_); }
   const void* function() const { return route_.function; }
 
   /// Calls the real function with other arguments, which must have its parameters' types.
   template <class... Args>
   int forward_with(Args... args) {
-    return forwarding([&] { return reinterpret_cast<int (*)(Args...)>(route_.function.load())(args...); });
+    return call_real([&] { return reinterpret_cast<int (*)(Args...)>(route_.function.load())(args...); });
   }
-
-  /// Does nothing in a process that is not being recorded.
-  Recorded record(Event&& event);
-  template <Frequent E>
-  Recorded record(E&& event) {
-    Recorder* recorder = Recorder::attached();
-    return likely(recorder != nullptr) ? recorder->record(origin_, std::forward<E>(event)) : Recorded{};
-  }
-
-  void record_for_device(int32_t device, Event&& event);
-
-  /// Call while handling std::bad_alloc. Turns the shim off, and finishes the call.
-  [[gnu::cold, gnu::noinline]] int give_up();
 
  protected:
-  ~BasicCall() = default;
+  ~ForwardedCall() = default;
 
-  template <class Function>
-  int forwarding(Function function) {
-    in_real_function_ = true;
-    const int status = function();
-    in_real_function_ = false;
-    result_ = status;
-    return status;
+  /// Call while handling std::bad_alloc. Rethrows it if it is the runtime's own, since that is the program's to see.
+  void rethrow_if_not_ours() const {
+    if (in_real_function_) throw;
   }
+  /// The call's result, for which the real function is called if it has not been yet.
+  int finish() { return result_ ? *result_ : forward_(); }
 
   Route& route_;
-  Forward forward_;
-  Origin origin_;
+  std::optional<int> result_;
 
  private:
-  bool in_real_function_ = false;
-  std::optional<int> result_;
-};
-
-/// A call of a layer above or below the GPU API, which is recorded even inside an API call.
-class LayerCall : public BasicCall {
- public:
-  static constexpr int kMissing = 0x1000;
-  static bool is_wanted() { return this_thread().fork_shields == 0; }
-
-  LayerCall(Hook& hook, Route& route, Forward forward);
-
-  void set_device(int32_t device) { origin_.caller.device = device; }
-  /// For an event whose stack would tell nothing.
-  void omit_stack() { origin_.stack = StackId{}; }
-};
-
-/// A call of the GPU API itself. Its status codes are HIP's, which for those named here are CUDA's too.
-class Call : public BasicCall {
- public:
-  static constexpr int kSuccess = 0;
-  static constexpr int kInvalidValue = 1;
-  static constexpr int kOutOfMemory = 2;
-  static constexpr int kNotReady = 600;
-  static constexpr int kMissing = kNotSupported;
-  static bool is_wanted() {
-    return likely(this_thread().call == nullptr) && likely(this_thread().fork_shields == 0) &&
-           likely(Recorder::attach() != nullptr);
+  template <class Function>
+  int call_real(Function function) {
+    in_real_function_ = true;
+    result_ = function();
+    in_real_function_ = false;
+    return *result_;
   }
 
-  Call(Hook& hook, Route& route, Forward forward, Runtime& (*runtime_of)(const void* function));
-  ~Call();
+  Forward forward_;
+  bool in_real_function_ = false;
+};
+
+/// A call that can record events.
+class RecordedCall : public ForwardedCall {
+ public:
+  RecordedCall(Recorder& recorder, Route& route, Forward forward)
+      : ForwardedCall(route, forward), recorder_(recorder) {}
+
+  template <class E>
+  Recorded record(E&& event) {
+    return recorder_.record(origin_, std::forward<E>(event));
+  }
+
+  RecorderLog log() { return RecorderLog(recorder_, &origin_); }
+  const Origin& origin() const { return origin_; }
+  Recorder& recorder() const { return recorder_; }
+
+  /// Call while handling std::bad_alloc. Turns the shim off, and finishes the call.
+  HIPSENTRY_RARE int finish_unchecked();
+
+ protected:
+  ~RecordedCall() = default;
+
+  Recorder& recorder_;
+  Origin origin_;
+};
+
+/// A call of a GPU runtime's API.
+class Call : public RecordedCall {
+ public:
+  static constexpr int kMissing = kNotSupported;
+
+  using RecordedCall::RecordedCall;
+  ~Call() {
+    if (work_stream_) observer_->count_submitting(-1);
+    in_progress = nullptr;
+  }
+
+  /// The calling thread's call, or null. The runtime's own calls of its API inside that pass straight through.
+  static inline constinit thread_local Call* in_progress = nullptr;
 
   /// Records the event, and forwards the call unless it is refused.
   template <class E>
   int submit(E&& event) {
-    return submit(std::forward<E>(event), forward_);
+    announce(std::forward<E>(event));
+    return complete();
   }
 
   /// The same, with `perform` in place of the real function.
@@ -148,66 +107,84 @@ class Call : public BasicCall {
   /// For a call that is several events: announce each, then complete it.
   template <class E>
   void announce(E&& event) {
+    if constexpr (StreamWork<std::decay_t<E>>) {
+      if (observer_ != nullptr) begin_work(event.stream, addresses_in(event));
+    }
     awaits_return_ = awaits_return(event);
     const Recorded recorded = record(std::forward<E>(event));
     seq_ = recorded.seq;
     refused_ |= recorded.refuse;
   }
-  int complete() { return complete(forward_); }
+  int complete() { return conclude(forward_watched()); }
   template <class Perform>
   int complete(Perform perform) {
-    return conclude(likely(!refused_) ? watched(perform) : runtime_.refuse());
+    return conclude(watched(perform));
   }
 
   /// Forwards the call and, if it succeeds, records what `describe` returns.
   template <class Describe>
   int then(Describe describe) {
-    const int status = watched(forward_);
+    const int status = forward_watched();
     if (status == kSuccess) record(describe());
     return conclude(status);
   }
 
   /// Forwards the call, and records it only if it fails.
-  int observe() { return conclude(watched(forward_)); }
+  int observe() { return conclude(forward_watched()); }
 
-  /// For a call whose event follows it and carries its own error: records that it has begun, and performs it.
-  template <class Perform>
-  int enter(Perform perform) {
+  /// For a call whose event follows it and carries its own error: records that it has begun, and forwards it.
+  int enter() {
     record(Enter{});
-    return watched(perform);
+    return forward_watched();
   }
-  int enter() { return enter(forward_); }
 
-  std::optional<Error> error_of(int status) const;
-
-  /// The stream that a handle means in this call. Without a handle, the call's default stream.
-  Handle stream(const void* handle = nullptr) const;
-  bool is_capturing(Handle stream) const;
-  static bool any_capture();
-
-  uint64_t seq() const { return seq_; }
-  int32_t device() const { return origin_.caller.device; }
-  const Origin& origin() const { return origin_; }
-  Runtime& runtime() const { return runtime_; }
-  static const Options& options();
-
- private:
-  int watched(Forward perform);
+  /// Runs `perform`, which stands for the real function, where the watchdog can see it; unless the call is refused.
   template <class Perform>
   int watched(Perform perform) {
-    return watched(Forward(&perform));
+    if (refused_) return refuse();
+    const std::optional<Watchdog::WatchedCall> watch = start_watch();
+    return *(result_ = perform());
   }
-  int conclude(int status);
-  [[gnu::noinline]] void record_return(int status);
 
-  Runtime& runtime_;
-  bool per_thread_stream_;
+  /// Call before forwarding. A handle that has been destroyed is an error, and the runtime may crash on it.
+  void check_handle(HandleKind kind, const void* handle, bool destroys = false);
+  /// For a handle that the call has given out, if no other event says so.
+  void note_new_handle(HandleKind kind, const void* handle);
+
+  /// The stream that a handle means in this call, which it also checks. Without a handle, the call's default stream.
+  Handle stream(const void* handle = nullptr);
+  bool is_capturing(Handle stream);
+
+  bool has_stale_handle() const { return has_stale_handle_; }
+  bool was_refused() const { return refused_; }
+  uint64_t seq() const { return seq_; }
+  int32_t device() const { return origin_.caller.device; }
+  const GpuRuntime& gpu() const { return *gpu_; }
+
+  /// A thread's device is asked of the runtime once, and again only after `forget_device`.
+  void remember_device(int32_t device) const;
+  static void forget_device();
+
+ protected:
+  void begin(Hook& hook, const GpuRuntime& gpu, uint32_t runtime_index, WorkObserver* observer);
+
+ private:
+  std::optional<Watchdog::WatchedCall> start_watch();
+  int forward_watched();
+  HIPSENTRY_RARE void begin_work(Handle stream, const std::vector<Address>& named);
+  bool is_destroyed(HandleKind kind, const void* handle);
+  int refuse() { return *(result_ = gpu_->refuse()); }
+  int conclude(int status);
+  HIPSENTRY_RARE void record_return(int status);
+
+  const GpuRuntime* gpu_ = nullptr;
+  WorkObserver* observer_ = nullptr;
+  std::optional<Handle> work_stream_;  ///< Of the work that the observer has been told of.
   uint64_t seq_ = 0;
+  bool per_thread_stream_ = false;
   bool awaits_return_ = false;
   bool refused_ = false;
+  bool has_stale_handle_ = false;
 };
-
-/// A way to record from outside any call, such as a callback.
-void record_alone(Name api, Event&& event, bool with_stack);
 
 }  // namespace hipsentry

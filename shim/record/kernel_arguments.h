@@ -1,24 +1,46 @@
 // Picks the pointers, and the words that may be pointers, out of a launch's arguments.
 #pragma once
 
+#include <mutex>
+#include <set>
 #include <span>
 
-#include "tracer/code_object.h"
-#include "tracer/events.h"
+#include "shim/gpu/kernel_layout.h"
+#include "shim/record/known_addresses.h"
+#include "tracer/events/events.h"
 
 namespace hipsentry {
 
 struct KnownKernel {
   KernelId id{};
-  std::optional<std::span<const Parameter>> layout;  ///< Valid for the life of the process.
+  std::optional<std::span<const Parameter>> layout;  ///< In a LayoutStore.
 };
 
-/// The one lasting copy of a layout.
-const Layout* shared_layout(const Layout& layout);
+/// Keeps one copy of each layout, for as long as it lives. Thread-safe.
+class LayoutStore {
+ public:
+  const Layout* keep(const Layout& layout);
 
-/// A launch gives its arguments as an array of pointers, or packed in a buffer that `extra` describes.
-Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid, Dimensions block, void** pointers,
-                 void** extra);
-NodeWork kernel_work(const KnownKernel& kernel, void** pointers, void** extra);
+ private:
+  std::mutex mutex_;
+  std::set<Layout> layouts_;
+};
+
+/// A launch gives its arguments as an array of pointers, or packed in a buffer.
+struct KernelArguments {
+  /// `extra` is what the runtimes call the list that describes such a buffer.
+  KernelArguments(void** each, void** extra) : pointers(each), buffer(extra != nullptr ? buffer_in(extra) : "") {}
+  explicit KernelArguments(std::string_view packed) : buffer(packed) {}
+
+  void** pointers = nullptr;
+  std::string_view buffer;
+
+ private:
+  static std::string_view buffer_in(void** extra);
+};
+
+HIPSENTRY_FREQUENT Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid, Dimensions block,
+                                    KernelArguments arguments, const KnownAddresses& known);
+NodeWork kernel_work(const KnownKernel& kernel, KernelArguments arguments, const KnownAddresses& known);
 
 }  // namespace hipsentry

@@ -1,26 +1,21 @@
-// The process's one recorder: it numbers events, writes them to the trace, checks them, and announces findings.
+// Numbers a process's events, writes them to the trace, checks them, and responds to what the checks find.
 #pragma once
 
 #include <atomic>
 #include <optional>
 
-#include "shim/interpose/fork_shield.h"
-#include "shim/record/helper_threads.h"
-#include "shim/record/stack_table.h"
+#include "shim/process/background_worker.h"
+#include "shim/record/announcer.h"
+#include "shim/record/dictionary_lookups.h"
+#include "shim/record/known_addresses.h"
 #include "shim/record/trace_clock.h"
+#include "shim/record/watchdog.h"
+#include "shim/stacks/stack_table.h"
 #include "tracer/checks/checker.h"
-#include "tracer/format/trace_writer.h"
-#include "tracer/options.h"
-#include "tracer/system/keep_errno.h"
+#include "tracer/system/options.h"
+#include "tracer/write/trace_writer.h"
 
 namespace hipsentry {
-
-/// Who an event comes from. The stack is captured for the first event and kept for later ones.
-struct Origin {
-  Name api;
-  Caller caller;
-  std::optional<StackId> stack;
-};
 
 struct Recorded {
   uint64_t seq = 0;
@@ -28,107 +23,88 @@ struct Recorded {
 };
 
 /// Thread-safe. The CallLock is held for the model's update and the trace's append, which gives one order that a replay
-/// can follow, and for nothing slow.
+/// can follow. It must never be destroyed, since calls arrive during and after exit.
 class Recorder {
  public:
-  /// Starts recording if this process has not yet. Null if it must not: it is set-uid, or the shim has given up.
-  static Recorder* attach() {
-    Recorder* recorder = attached();
-    return recorder != nullptr ? recorder : start();
-  }
-  /// Null until this process has made a GPU call.
-  static Recorder* attached() { return active.load(std::memory_order_acquire); }
-  /// The host has run out of memory. From now on, every call passes straight through.
-  static void give_up();
+  Recorder(const Options& options, const Unwinder& unwinder);
 
-  const Options& options() const { return options_; }
+  /// Call once in each process, from one thread, and then `start_helper_threads` with no lock held.
+  void start(const std::optional<PythonInterpreter>& python);
+  void start_helper_threads();
+  /// Call in a forked child. It records nothing until it is started again, and then goes on with its parent's model.
+  void pause_in_child();
+  /// From now on, nothing is recorded and every call passes straight through.
+  void stop() { state_ = State::kStopped; }
 
-  Recorded record(Origin& origin, Event&& event);
+  bool is_recording() const { return state_.load(std::memory_order_acquire) == State::kRecording; }
+  bool has_stopped() const { return state_.load(std::memory_order_acquire) == State::kStopped; }
+  /// Stops, and tells the user once. It allocates nothing.
+  void run_out_of_memory();
+
+  /// These do nothing unless it is recording.
+  [[gnu::noinline]] Recorded record(Origin& origin, Event&& event);
   template <Frequent E>
-  [[gnu::hot, gnu::noinline, gnu::flatten]] Recorded record(Origin& origin, E&& event) {
-    return record_any(origin, event);
-  }
-  /// For an origin that has no stack yet.
-  [[gnu::noinline]] void capture_stack(Origin& origin);
-  KernelId kernel(const std::string& name);
-
-  /// The model knows no memory outside these. They take no lock.
-  Address lowest() const { return lowest_.load(std::memory_order_relaxed); }
-  Address highest() const { return highest_.load(std::memory_order_relaxed); }
-
-  /// Lets a policy look at the model, under the lock.
-  template <class Reader>
-  auto inspect(Reader read) {
-    const CallLock lock;
-    return read(checker_.model());
-  }
-
-  /// Records the end of the process. More events may follow.
+  HIPSENTRY_FREQUENT Recorded record(Origin& origin, E&& event);
+  void with_model(const std::function<void(Model&)>& read);
+  /// More events may follow.
   void record_exit(int status, bool abrupt);
-  void sync_to_disk();
+  /// Whether there has been a finding that --fail-on names.
+  bool has_failed() const;
+  /// For hipsentry_findings.
+  std::string findings_as_json(bool with_notes) const;
+  /// Call in the signal's handler.
+  void record_signal(const Signal& signal, const void* place);
+
+  /// Gives the origin its stack, without an event.
+  [[gnu::noinline]] void capture_stack(Origin& origin);
+  StackTable& stacks() { return stacks_; }
+  DictionaryLookups& lookups() { return lookups_; }
+
+  /// The model knows no memory outside these.
+  const KnownAddresses& known_addresses() const { return known_addresses_; }
+
+  /// Whether any handle of the kind has been destroyed. It takes no lock.
+  bool has_seen_destroyed(HandleKind kind) const {
+    return destroyed_[static_cast<size_t>(kind)].load(std::memory_order_relaxed);
+  }
+
+  /// Runs, with no lock held, just before an event that says that a GPU has failed. Set it before `start`.
+  std::function<void()> before_gpu_failure;
+
+  /// Null without --hang-timeout.
+  Watchdog* watchdog() { return watchdog_ ? &*watchdog_ : nullptr; }
 
  private:
-  enum class Standing : uint8_t { kPending, kShown, kSuppressed };
+  enum class State : uint8_t { kIdle, kRecording, kStopped };
 
-  Recorder();
-  [[gnu::cold, gnu::noinline]] static Recorder* start();
-  void open_trace();
   template <class E>
   Recorded record_any(Origin& origin, E& event);
-  [[gnu::always_inline]] static CallPaths::Start start_of(const Origin& origin) {
-    return likely(!origin.stack) ? StackTable::here() : CallPaths::Start{};
-  }
-  /// Gives the origin its stack. Call under the lock, which it may give up for a while.
-  [[gnu::noinline]] Site begin_event(Origin& origin, const CallPaths::Start& start);
-  void publish_bounds();
-  static void after_fork(bool sound);
+  void open_trace();
   /// Stores what the event has raised, and tells the user. True if the call is to be refused. Call under the lock,
   /// which it gives up for a while.
-  [[gnu::cold, gnu::noinline]] bool respond(bool is_fault);
-  /// Prints a new finding, unless it is suppressed. True if that was an error.
-  bool announce(size_t index);
+  HIPSENTRY_RARE bool respond(bool is_fault);
+  bool turns_out_shown(size_t finding) const;
 
-  static std::atomic<Recorder*> active;
+  /// Runs the task on the calling thread until the program ends, so as to keep no process alive.
+  void repeat(std::chrono::nanoseconds interval, const std::function<void()>& task) const;
+  void sync_to_disk();
 
-  std::atomic<Address> lowest_ = Address{UINT64_MAX};
-  std::atomic<Address> highest_ = Address{};
+  std::atomic<State> state_ = State::kIdle;
+  KnownAddresses known_addresses_;
+  std::array<std::atomic<bool>, 3> destroyed_{};
+  std::optional<Watchdog> watchdog_;
   TraceClock clock_;
-  std::optional<TraceWriter> writer_;
-  std::string complaint_;
-  Chores chores_;
-  Options options_;
-  std::vector<Suppression> suppressions_;
+  std::optional<TraceWriter> writer_;  ///< None under --record off. The policies still need the model then.
+  std::string complaint_;              ///< From the writer, until it is printed.
+  BackgroundWorker worker_;
+  const Options& options_;
   Dictionary dictionary_;
-  StackTable stacks_{dictionary_};
-  std::unordered_map<size_t, KernelId> kernels_;
+  DictionaryLookups lookups_{dictionary_};
+  StackTable stacks_;
   Checker checker_;
-  std::vector<Standing> standings_;
+  Announcer announcer_;
+  HelperThreads helpers_;
   pid_t pid_ = 0;
 };
-
-// The order of the steps gives each prefetch something to hide behind.
-template <class E>
-Recorded Recorder::record_any(Origin& origin, E& event) {
-  const KeepErrno keep_errno;
-  checker_.prefetch_shortcuts(event);
-  const CallPaths::Start start = start_of(origin);
-  const CallLock lock;
-  checker_.prefetch_blocks(event);
-  const Site site = begin_event(origin, start);
-  if constexpr (std::is_same_v<E, Launch>) checker_.sift(event.args);
-  bool is_fault = false;
-  if constexpr (!Frequent<E>) {
-    if (auto* launch = std::get_if<Launch>(&event)) checker_.sift(launch->args);
-    if (auto* node = std::get_if<GraphNode>(&event)) checker_.sift(node->work.args);
-    is_fault = std::holds_alternative<Fault>(event);
-  }
-  writer_->write(site, origin.caller, event);
-  const bool silent = checker_.check(site, origin.caller, event).empty();
-  stacks_.prefetch_next();
-  if (!Frequent<E>) publish_bounds();  // None of the frequent ones adds memory.
-  if (silent && complaint_.empty() && !chores_.need_a_thread()) [[likely]]
-    return {site.seq};
-  return {site.seq, respond(is_fault)};
-}
 
 }  // namespace hipsentry

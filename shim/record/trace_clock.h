@@ -8,6 +8,8 @@
 
 #include <chrono>
 
+#include "tracer/base/hints.h"
+
 namespace hipsentry {
 
 /// Not thread-safe. It may step back by a few microseconds.
@@ -15,15 +17,14 @@ class TraceClock {
  public:
   int64_t now() {
     const uint64_t ticks = __rdtsc() - anchor_ticks_;
-    if (ticks >= trusted_ticks_) [[unlikely]]
-      return read_system_clock();
+    if (ticks >= trusted_ticks_) return read_system_clock();
     return anchor_time_ + static_cast<int64_t>(ticks * rate_ >> kRateShift);
   }
 
  private:
   static constexpr unsigned kRateShift = 24;
 
-  [[gnu::noinline]] int64_t read_system_clock() {
+  HIPSENTRY_RARE int64_t read_system_clock() {
     constexpr uint64_t kLongestGuess = 1 << 20;  // Less than a millisecond.
     const uint64_t ticks = __rdtsc();
     const int64_t time = (std::chrono::steady_clock::now() - start_).count();

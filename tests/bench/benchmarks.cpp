@@ -8,7 +8,7 @@
 
 #include "tests/support/bed.h"
 #include "tests/support/story.h"
-#include "tracer/format/trace_writer.h"
+#include "tracer/write/trace_writer.h"
 
 namespace hipsentry::test {
 namespace {
@@ -50,7 +50,9 @@ void launch(benchmark::State& state) {
     const auto [plain, checked] = measure(Folder(), {"launch", "1000"}, true);
     const auto [plain_among_many, checked_among_many] = measure(Folder(), {"launch", "1000000"}, true);
     const double logged = measure(Folder(), {"launch", "1000"}, false, {{"AMD_LOG_LEVEL", "3"}}).first;
+    const auto [bare, unrecorded] = measure(Folder(), {"launch", "1000"}, true, {{"HIPSENTRY_RECORD", "off"}});
     return {{"plain_ns", plain},
+            {"record_off_over_plain", unrecorded / bare},
             {"shim_adds_ns", checked - plain},
             {"logging_adds_ns", logged - plain},
             {"among_a_million_ns", checked_among_many - plain_among_many}};
@@ -59,6 +61,20 @@ void launch(benchmark::State& state) {
   state.counters["million_live_over_thousand"] = state.counters["among_a_million_ns"] / state.counters["shim_adds_ns"];
 }
 BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
+
+/// Tensors and launches as a training step has them, with the caches as cold as a framework leaves them.
+void training_step(benchmark::State& state) {
+  report_medians(state, []() -> std::map<std::string, double> {
+    const Outcome outcome = execute(
+        Folder(), {CACHE_DIR "/python-3.12/bin/python", SOURCE_DIR "/tests/programs/training_step.py", kPrograms, "30"},
+        preloaded({{"LD_LIBRARY_PATH", kPrograms + "cuda"}, {"HIPSENTRY_HANG_TIMEOUT", "60s"}}));
+    double plain = 0;
+    double added = 0;
+    if (!(std::istringstream(outcome.out) >> plain >> added)) throw std::runtime_error("the worker failed");
+    return {{"other_work_ns", plain}, {"shim_adds_ns", added}, {"added_over_other_work", added / plain}};
+  });
+}
+BENCHMARK(training_step)->Iterations(1)->Unit(benchmark::kSecond);
 
 void redirect(benchmark::State& state) {
   report_medians(state, []() -> std::map<std::string, double> {
@@ -116,13 +132,17 @@ void memory_and_disk(benchmark::State& state) {
   constexpr double kBytesPerMebibyte = 1 << 20;
   for ([[maybe_unused]] auto iteration : state) {
     const Folder folder;
-    const auto [early, late] = measure(folder, {"memory", "1000", "50000000"}, true);
-    const double plain = measure(Folder(), {"memory", "1000", "1000"}, false).second;
-    const Words many = {"memory", "1000000", "1000"};
+    const auto [early, late] = measure(folder, {"memory", "1000", "50000000", "12"}, true);
+    const double plain = measure(Folder(), {"memory", "1000", "1000", "0"}, false).second;
+    const Words many = {"memory", "1000000", "1000", "0"};
     const double added_among_many = measure(Folder(), many, true).second - measure(Folder(), many, false).second;
     state.counters["mib_after_5M_events"] = (early - plain) / 1024;
     state.counters["mib_after_50M_events"] = (late - plain) / 1024;
-    state.counters["bytes_per_live_block"] = (added_among_many - (late - plain)) * 1024 / 1e6;
+    const double added_among_few = measure(Folder(), {"memory", "1000", "1000", "0"}, true).second - plain;
+    state.counters["bytes_per_live_block"] = (added_among_many - added_among_few) * 1024 / 1e6;
+    const auto [before_limit, past_limit] = measure(Folder(), {"memory", "1000", "2000000", "21"}, true);
+    state.counters["mib_after_200k_new_stacks"] = (before_limit - plain) / 1024;
+    state.counters["mib_after_2M_new_stacks"] = (past_limit - plain) / 1024;
     for (const std::string& file : folder.files("trace")) {
       state.counters["disk_mib_of_256"] += static_cast<double>(std::filesystem::file_size(file)) / kBytesPerMebibyte;
     }
@@ -131,11 +151,12 @@ void memory_and_disk(benchmark::State& state) {
 BENCHMARK(memory_and_disk)->Iterations(1)->Unit(benchmark::kSecond);
 
 /// A training step's mix: for every launch with three pointers, three tensors are made or dropped.
-void write_training_trace(const std::string& folder, uint64_t events) {
+void write_training_trace(const std::string& folder, uint64_t events, const std::string& process = "training",
+                          bool has_bug = false) {
   Story story;
   for (int id = 0; id < 61; ++id) story.dictionary.stacks.add({});
   story.dictionary.kernels.add({.name = "kernel"});
-  TraceWriter writer(folder, {.process = "training", .history = kDefaultHistory}, uint64_t{8} << 30, story.dictionary,
+  TraceWriter writer(folder, {.process = process, .history = kDefaultHistory}, uint64_t{8} << 30, story.dictionary,
                      story.checker, [](const std::string& problem) { throw std::runtime_error(problem); });
   story.before_check = [&](const Record& record) { writer.write(record); };
   const auto tensor = [](uint64_t index) { return block_at(0) + index % 1000 * 4096; };
@@ -145,6 +166,10 @@ void write_training_trace(const std::string& folder, uint64_t events) {
     if (made >= 500) story.call(TensorFree{tensor(made - 500)});
     if (made >= 2 && made % 3 != 0) story.launch({tensor(made), tensor(made - 1), tensor(made - 2)});
   }
+  if (has_bug) {
+    story.call(Free{block_at(0)});
+    story.launch({tensor(0)});
+  }
   story.call(Exit{});
   writer.trim();
 }
@@ -153,10 +178,13 @@ void replay(benchmark::State& state) {
   const Folder folder;
   write_training_trace(folder / "short", 500'000);
   write_training_trace(folder / "long", 5'000'000);
+  for (int rank = 0; rank < 8; ++rank) write_training_trace(folder / "ranks", 625'000, "rank" + std::to_string(rank));
+  // A blank in front of each line leaves all of the reading to simdjson.
+  execute(folder, {"sh", "-c", "cp -r short indented && sed -i 's/^/ /' indented/*"});
   sync();
   report_medians(state, [&] {
     std::map<std::string, double> figures;
-    for (const std::string trace : {"short", "long"}) {
+    for (const std::string trace : {"short", "indented", "long", "ranks"}) {
       const auto start = Stopwatch::now();
       const Outcome outcome = execute(folder, {"time", "-f", "%M", kTool, "replay", trace});
       figures[trace + "_seconds"] = seconds_since(start);
@@ -165,9 +193,27 @@ void replay(benchmark::State& state) {
     return figures;
   });
   state.counters["events_per_second"] = 5e6 / state.counters["long_seconds"];
+  state.counters["events_per_second_in_ranks"] = 5e6 / state.counters["ranks_seconds"];
+  state.counters["simdjson_alone"] = state.counters["indented_seconds"] / state.counters["short_seconds"];
   state.counters["ten_times_the_events"] = state.counters["long_seconds"] / state.counters["short_seconds"];
 }
 BENCHMARK(replay)->Iterations(1)->Unit(benchmark::kSecond);
+
+void large_inputs(benchmark::State& state) {
+  const Folder folder;
+  for (int rank = 0; rank < 80; ++rank) write_training_trace(folder / "ranks", 60'000, "rank" + std::to_string(rank));
+  write_training_trace(folder / "long", 1'500'000, "training", true);
+  const auto peak_mib = [&](const Words& arguments) {
+    return std::stod(lines_of(execute(folder, Words{"time", "-f", "%M", kTool} + arguments).err).back()) / 1024;
+  };
+  for ([[maybe_unused]] auto iteration : state) {
+    state.counters["report_80_ranks_mib"] = peak_mib({"report", "ranks"});
+    state.counters["repro_mib"] = peak_mib({"repro", "long", "-o", "repro.cpp"});
+  }
+  for (const std::string& file : folder.files("long"))
+    state.counters["repro_input_mib"] += static_cast<double>(std::filesystem::file_size(file) >> 20);
+}
+BENCHMARK(large_inputs)->Iterations(1)->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace hipsentry::test

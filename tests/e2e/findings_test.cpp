@@ -152,7 +152,7 @@ TEST_CASE("the finding comes before the fault, and the policy decides what follo
 
     const Outcome reported = execute(Folder(), command, preloaded(gpu));
     CHECK(reported.signal == SIGABRT);
-    CHECK(reported.err.find("error: use-after-free in hipLaunchKernel") < reported.err.find("error: gpu-fault"));
+    CHECK(has_in_order(reported.err, "error: use-after-free in hipLaunchKernel", "error: gpu-fault"));
     CHECK_THAT(reported.err, contains("lifetimes.hip:"));
     CHECK_THAT(reported.err, contains("Memory access fault by GPU node-1"));
 
@@ -184,6 +184,25 @@ TEST_CASE("a suppressed finding is not printed, blocked or reported") {
     CHECK(shown.report.errors() == Words{"double-free"});
     CHECK(ask_tool(shown.folder, {"replay", "trace", "--suppress", folder / "match.json"}).verdict() == "clean");
   }
+}
+
+TEST_CASE("a bad call is blocked on every thread while its suppression is being decided") {
+  const Folder folder;
+  put_file(folder / "match.json", R"([{"file": "tensors.hip"}])");
+  put_file(folder / "other.json", R"([{"kind": "leak"}])");
+  const auto forwarded = [&](const std::string& rules, bool fixed = false) {
+    return Checked(scenario(runtimes().back(), "threads_fill_dead_tensor", fixed), on_any_gpu(),
+                   {"--suppress", folder / rules, "--on-error", "block"})
+        .outcome.out;
+  };
+  CHECK(forwarded("other.json") == "0 of 160\n");
+  CHECK(forwarded("match.json") == "160 of 160\n");
+  CHECK(forwarded("other.json", true) == "160 of 160\n");
+}
+
+TEST_CASE("tensors are checked again after a capture has ended with its stream or its device") {
+  expect_cases(modern_runtimes(), {{"tensor_after_destroyed_capture", "use-after-free", {"use"}, "tensor freed"}});
+  expect_cases(rocm_7(), {{"tensor_after_reset_capture", "use-after-free", {"use"}, "tensor freed"}});
 }
 
 TEST_CASE("a fault names the earlier owners of its address") {

@@ -31,13 +31,14 @@ TEST_CASE("the failures that follow a fault are folded into it") {
       const Checked run(scenario(runtime, "goes_on_after_fault"), gpu);
       CHECK(run.outcome.code == 0);
       CHECK(run.report.verdict() == "application");
-      REQUIRE(run.report.json.at("findings").size() == 1);
+      REQUIRE(run.report.json.at("findings").size() == 1 + run.report.of("known-bug").size());
       const Json then = related(run.report.only("gpu-fault"), "then").at(0);
       CHECK(then.at("text") ==
             std::string("6 later calls failed with ") + error + ", from this hipStreamSynchronize on");
       CHECK_THAT(source_line(then.at("stack")), contains("@first"));
       CHECK(ask_tool(run.folder, {"replay", "trace"}).json.at("findings") == run.report.json.at("findings"));
-      CHECK(Checked(scenario(runtime, "goes_on_after_fault", true), gpu).report.json.at("findings").empty());
+      const Findings twin = Checked(scenario(runtime, "goes_on_after_fault", true), gpu).report;
+      CHECK(twin.json.at("findings").size() == twin.of("known-bug").size());
     }
   }
 }

@@ -75,8 +75,9 @@ TEST_CASE("a pointer is found in any slot of a large argument") {
   for (const std::string& line : lines_of(read_file(run.folder.files("trace", "000000").at(0)))) {
     const Json event = Json::parse(line);
     if (event.at("event") != "launch") continue;
-    ++launches;
-    CHECK(event.at("args") == Json::array({{{"index", 0}, {"address", run.outcome.out}, {"in", "word"}}}));
+    const Json member = {{"offset", 8 * launches++}, {"of", 264}};
+    CHECK(event.at("args") ==
+          Json::array({{{"index", 0}, {"address", run.outcome.out}, {"in", "word"}, {"member", member}}}));
   }
   CHECK(launches == 33);
 }
@@ -198,7 +199,7 @@ TEST_CASE("under torchrun, one rank faults and the other is killed") {
         execute(folder, command + Words{"buggy"}, preloaded(gpu) + Environment{{"TMPDIR", folder.path()}});
     INFO(outcome.err);
     CHECK(outcome.code == 1);
-    CHECK(outcome.err.find("hipsentry [rank 1] error: use-after-free") < outcome.err.find("Memory access fault"));
+    CHECK(has_in_order(outcome.err, "hipsentry [rank 1] error: use-after-free", "Memory access fault"));
 
     const Findings report = ask_tool(folder, {"report", "trace"});
     REQUIRE(report.json.at("processes").size() == 2);

@@ -63,6 +63,23 @@ TEST_CASE("the library exports only its hooks") {
   CHECK(strays == Words{});
 }
 
+TEST_CASE("the check of the folders' order names each include that points upward or sideways") {
+  const Folder folder;
+  for (const char* name : {"shim/memory", "shim/new", "tracer/model", "tools"})
+    std::filesystem::create_directories(folder / name);
+  put_file(folder / "shim/memory/a.h", "#include \"shim/gpu/b.h\"\n#include \"tracer/model/c.h\"\n");
+  const Words check = {SOURCE_DIR "/scripts/check-layers.sh", folder.path()};
+  CHECK(execute(folder, check).code == 0);
+
+  put_file(folder / "shim/memory/b.h", "#include \"shim/rocm/b.h\"\n#include \"tracer/read/c.h\"\n");
+  put_file(folder / "shim/new/c.h", "\n");
+  put_file(folder / "tracer/model/d.cpp", "#include \"tracer/checks/b.h\"\n");
+  const Outcome outcome = execute(folder, check);
+  CHECK(outcome.code != 0);
+  CHECK(lines_of(outcome.out).size() == 4);
+  CHECK_THAT(outcome.out, contains("tracer/model/d.cpp:1: tracer/model may not include"));
+}
+
 TEST_CASE("the library needs glibc 2.34 and libgcc_s, and nothing else") {
   for (const std::string& line : lines_of(execute(Folder(), {"readelf", "-d", kShim}).out)) {
     if (line.find("NEEDED") != std::string::npos)

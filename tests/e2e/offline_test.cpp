@@ -41,6 +41,8 @@ TEST_CASE("a finding shrinks to a program that shows it") {
   expect_same("system", "needle_in_haystack", "use-after-free", 5, {"--max-trace", "4M"});
   expect_same("system", "async_free_under_kernel", "stream-race", 8);
   expect_same("system", "dead_tensor", "use-after-free", 4);
+  expect_same("system", "copy_races_with_fill", "stream-race", 8);
+  expect_same("system", "tensor_reused_under_side_stream", "stream-race", 12);
   if (have_hip_5_2()) expect_same("system", "reallocates_after_callback", "deferred-release", 10);
   for (const std::string& runtime : rocm_6()) {
     expect_same(runtime, "remap_without_access", "vmm-no-access", 10);
@@ -66,7 +68,7 @@ TEST_CASE("incident 3 fails again on its own runtime, and differs on a newer one
   const Json again = execute_on("system", on_simulated_gpu());
   CHECK(again.at("same") == true);
   CHECK_THAT(text_of(again.at("text")), contains("fails again with hipErrorOutOfMemory"));
-  const Json difference = execute_on("conda", for_late_loading("conda")).at("first_difference");
+  const Json difference = execute_on("conda", on_simulated_gpu()).at("first_difference");
   CHECK(difference == Json{{"seq", run.report.only("out-of-memory").at("seq")},
                            {"api", "hipMalloc"},
                            {"recorded", "hipErrorOutOfMemory"},
@@ -76,7 +78,7 @@ TEST_CASE("incident 3 fails again on its own runtime, and differs on a newer one
   for (const std::string name : {"legal_mappings", "legal_orderings", "every_copy"}) {
     const Checked valid(scenario("conda", name, true), on_simulated_gpu());
     CHECK_THAT(execute(valid.folder, {kTool, "replay", "trace", "--execute", "--runtime", runtime_library("conda")},
-                       for_late_loading("conda"))
+                       on_simulated_gpu())
                    .out,
                contains("gave the recorded results.\n  Kernels and graphs were not run again."));
   }
@@ -141,7 +143,8 @@ TEST_CASE("names from a trace stay text in a page, a terminal and a source file"
 
 TEST_CASE("a fault without an address has no reproducer") {
   const Folder folder;
-  put_file(folder / "log", "Allocated 4096 bytes at 0x7f0000000000\nHW Exception by GPU node-1 reason :GPU Hang\n");
+  put_file(folder / "log",
+           "Allocated 4096 bytes at 0x7f0000000000\nHIP error: an illegal memory access was encountered\n");
   const Outcome outcome = execute(folder, {kTool, "repro", "log", "-o", "repro.cpp"});
   CHECK(outcome.code == 2);
   CHECK_THAT(outcome.err, contains("this gpu-fault cannot be shown"));

@@ -218,7 +218,7 @@ TEST_CASE("a red zone finds an overrun that does not fault") {
       const Json finding = Checked(command, on_any_gpu(), options).report.only("out-of-bounds");
       CHECK(finding.at("offset") == 1010);
       CHECK_THAT(source_line(finding.at("stacks").at("alloc")), contains("@alloc"));
-      CHECK(related(finding, "last-use").at(0).at("text") == "poke(char*, long, char)");
+      CHECK(related(finding, "last-use").empty());
       CHECK(Checked(scenario(runtime, "kernel_overruns_quietly", true), on_any_gpu(), options).report.verdict() ==
             "clean");
     }

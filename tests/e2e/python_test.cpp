@@ -1,6 +1,8 @@
 // What a PyTorch user sees: tensors, and Python lines.
+#include <set>
+
 #include "tests/support/bed.h"
-#include "tracer/format/trace_reader.h"
+#include "tracer/read/trace_reader.h"
 #include "tracer/report/places.h"
 
 namespace hipsentry::test {
@@ -72,6 +74,22 @@ TEST_CASE("Python stacks are those of sys._getframe") {
     first_stack.erase(std::unique(first_stack.begin(), first_stack.end()), first_stack.end());
     CHECK(first_stack == Words{"call", "<lambda>", "libc", "through_native_code", "<module>", "libc"});
   }
+}
+
+TEST_CASE("stacks that differ only in a native frame between Python frames are told apart") {
+  const std::string python = CACHE_DIR "/python-3.12/bin/python";
+  if (!have(std::filesystem::exists(python), "conda-forge's Python 3.12")) return;
+  const Checked run({python, SOURCE_DIR "/tests/programs/python_call_backs.py", runtime_library("system"),
+                     kPrograms + "libcall_backs.so"},
+                    on_simulated_gpu());
+  std::vector<std::string> problems;
+  Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
+  std::map<StackId, std::set<uint32_t>> sides;
+  replay.run({.observe = [&](const Record& record) {
+    if (const auto* fill = std::get_if<Fill>(&record.event)) sides[record.site.stack].insert(fill->value);
+  }});
+  CHECK(sides.size() >= 2);
+  for (const auto& [stack, seen] : sides) CHECK(seen.size() == 1);
 }
 
 TEST_CASE("an unknown Python gets a note") {

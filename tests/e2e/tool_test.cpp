@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "tests/support/bed.h"
-#include "tracer/options.h"
+#include "tracer/system/options.h"
 
 namespace hipsentry::test {
 namespace {
@@ -47,18 +47,18 @@ TEST_CASE("a run with no GPU call says so, and why") {
 TEST_CASE("a mistake on the command line is named, with what is valid") {
   const Folder folder;
   put_file(folder / "rules.json", R"([{"kind": "leek"}])");
-  for (const auto& [arguments, message] : std::map<Words, std::string>{
-           {{"run", "--on-eror", "block", "--", "touch", "ran"},
-            "'--on-eror' is not an option of run; its options are --help, --output, --on-error"},
-           {{"run", "--on-error", "blok", "--", "touch", "ran"},
-            "--on-error: 'blok' is not one of report, block, abort"},
-           {{"run", "--max-trace", "lots", "--", "touch", "ran"}, "'lots' is not a size"},
-           {{"run", "--suppress", "rules.json", "--", "touch", "ran"},
-            "rule 1: the kind \"leek\" is not one of double-free"},
-           {{"reprot", "trace"}, "'reprot' is not a command; the commands are run, report"},
-           {{"report", "absent"}, "absent: No such file or directory"},
-           {{"report", "."}, "holds no trace"},
-           {{"explain", ".", "xyz"}, "'xyz' is not an address"}}) {
+  for (const auto& [arguments, message] :
+       std::map<Words, std::string>{{{"run", "--on-eror", "block", "--", "touch", "ran"},
+                                     "'--on-eror' is not an option of run; its options are --help, --output, --deep"},
+                                    {{"run", "--on-error", "blok", "--", "touch", "ran"},
+                                     "--on-error: 'blok' is not one of report, block, abort"},
+                                    {{"run", "--max-trace", "lots", "--", "touch", "ran"}, "'lots' is not a size"},
+                                    {{"run", "--suppress", "rules.json", "--", "touch", "ran"},
+                                     "rule 1: the kind \"leek\" is not one of double-free"},
+                                    {{"reprot", "trace"}, "'reprot' is not a command; the commands are run, report"},
+                                    {{"report", "absent"}, "absent: No such file or directory"},
+                                    {{"report", "."}, "holds no trace"},
+                                    {{"explain", ".", "xyz"}, "'xyz' is not an address"}}) {
     const Outcome outcome = tool(folder, arguments);
     CHECK(outcome.code == 2);
     CHECK_THAT(outcome.err, contains(message));
@@ -68,7 +68,7 @@ TEST_CASE("a mistake on the command line is named, with what is valid") {
   const Outcome shimmed = execute(folder, scenario("system", "double_free"),
                                   preloaded(on_any_gpu()) + Environment{{"HIPSENTRY_ONERROR", "block"}});
   CHECK_THAT(shimmed.err,
-             contains("HIPSENTRY_ONERROR is not an option; the options are HIPSENTRY_OUTPUT, HIPSENTRY_ON_ERROR") &&
+             contains("HIPSENTRY_ONERROR is not an option; the options are HIPSENTRY_OUTPUT, HIPSENTRY_DEEP") &&
                  contains("double-free"));
 }
 
@@ -131,8 +131,7 @@ TEST_CASE("an installed copy works from wherever it is moved to") {
                                     Words{folder / (prefix + "/bin/hipsentry"), "run", "--on-error", "abort", "--"} +
                                         scenario("system", "double_free"),
                                     on_any_gpu());
-    CHECK(outcome.err.find("double_free  lifetimes.hip:") <
-          outcome.err.find("===="));  // Live, so the shim found the tool.
+    CHECK(has_in_order(outcome.err, "double_free  lifetimes.hip:", "===="));  // Live, so the shim found the tool.
     CHECK_THAT(outcome.err, contains("verdict: application"));
   }
   const std::string python = CACHE_DIR "/python-3.12/bin/python";
@@ -152,11 +151,39 @@ COMP_WORDS=(deb/usr/bin/hipsentry run --red) COMP_CWORD=2; _hipsentry; echo "${C
   CHECK(completed.out == "--redirect --redzone\n");
 }
 
+TEST_CASE("the tool says in words that memory has run out") {
+  const Checked run(scenario("system", "double_free", true), on_any_gpu());
+  const std::string segment = run.folder.files("trace", ".000000.").at(0);
+  put_file(segment,
+           read_file(segment) + R"({"event":"notice","seq":99,"text":")" + std::string(15 << 20, 'x') + "\"}\n");
+  // It gets a little more than the least with which it starts.
+  const Outcome outcome = execute(run.folder, {"sh", "-c", R"(limit=8000
+until (ulimit -v $limit && "$0" --version) >/dev/null 2>&1; do limit=$((limit + 4000)); done
+ulimit -v $((limit + 8000)) && exec "$0" report trace)",
+                                               kTool});
+  CHECK(outcome.code == 2);
+  CHECK_THAT(outcome.err, contains("no memory left for reading the trace"));
+}
+
 TEST_CASE("the manual and the man page have every option of the shim") {
   for (const OptionSpec& spec : option_specs()) {
     CHECK_THAT(read_file(SOURCE_DIR "/docs/options.md"), contains("--" + std::string(spec.flag)));
     CHECK_THAT(read_file(SOURCE_DIR "/tools/hipsentry.1"), contains("--" + std::string(spec.flag)));
   }
+}
+
+TEST_CASE("a library that is preloaded by a relative path finds the tool after the program has moved") {
+  const Folder folder;
+  std::filesystem::create_directory_symlink(BUILD_DIR, folder / "build");
+  const std::string program =
+      "import ctypes, os, sys; os.chdir('/'); hip, block = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()\n"
+      "hip.framework_allocate_on_gpu(ctypes.byref(block), 64); hip.framework_free_on_gpu(block)\n"
+      "hip.framework_scale(block, 1)";
+  const Environment settings = {{"HIPSENTRY_OUTPUT", folder / "trace"}, {"HIPSENTRY_ON_ERROR", "block"}};
+  CHECK_THAT(execute(folder, {"/usr/bin/python3", "-c", program, kPrograms + "framework-system.so"},
+                     with_preload("build/lib/libhipsentry.so", on_simulated_gpu() + settings))
+                 .err,
+             contains("framework.hip:"));
 }
 
 TEST_CASE("without the tool, a live finding has modules and offsets") {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "tests/support/bed.h"
-#include "tracer/format/trace_reader.h"
+#include "tracer/read/trace_reader.h"
 
 namespace hipsentry::test {
 namespace {

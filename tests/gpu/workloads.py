@@ -4,18 +4,27 @@ import contextlib
 import json
 import os
 import sys
-import time
 
 import torch
 import triton
 import triton.language as tl
 from torch import nn
 
+RESULTS = []
+
+
+def main(programs):
+    """Runs the program that the command line names, and prints the numbers that it has noted in RESULTS."""
+    torch.manual_seed(0)
+    programs[sys.argv[1]](*sys.argv[2:])
+    if RESULTS:
+        print("results", json.dumps([(name, float(value)) for name, value in RESULTS]))
+
 
 def train(model, loss_of, steps=4):
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     for _ in range(steps):
-        step(optimizer, loss_of)
+        RESULTS.append(("loss", step(optimizer, loss_of).clone()))
     torch.cuda.synchronize()
 
 
@@ -25,14 +34,19 @@ def step(optimizer, loss_of):
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()
+    return loss.detach()
 
 
-def gpt2_model(layers):
+def note_weights(model):
+    RESULTS.extend(("weights", weights.detach().abs().sum()) for weights in model.parameters())
+
+
+def gpt2_model(layers, sequences=2):
     from transformers import GPT2Config, GPT2LMHeadModel
 
     with torch.device("cuda"):
         model = GPT2LMHeadModel(GPT2Config(n_layer=layers, n_embd=1024, n_head=16))
-        tokens = torch.randint(0, 50257, (2, 1024))
+        tokens = torch.randint(0, 50257, (sequences, 1024))
     return model, lambda: model(tokens, labels=tokens).loss
 
 
@@ -59,7 +73,11 @@ def lstm():
 
 def dcgan():
     def layers(convolution, widths, activation):
-        return [layer for a, b in zip(widths, widths[1:]) for layer in (convolution(a, b, 4, 2, 1), nn.BatchNorm2d(b), activation())]
+        return [
+            layer
+            for a, b in zip(widths, widths[1:])
+            for layer in (convolution(a, b, 4, 2, 1), nn.BatchNorm2d(b), activation())
+        ]
 
     generator = nn.Sequential(*layers(nn.ConvTranspose2d, [100, 256, 128, 64, 3], nn.ReLU)).cuda()
     critic = nn.Sequential(*layers(nn.Conv2d, [3, 64, 128, 256], nn.LeakyReLU), nn.Conv2d(256, 1, 8)).cuda()
@@ -85,7 +103,7 @@ def graphs():
         model(torch.randn(64, 512, device="cuda")).square().mean().backward()
         optimizer.step()
         torch.cuda.empty_cache()
-    torch.cuda.synchronize()
+    note_weights(model)
 
 
 def expandable():
@@ -155,7 +173,45 @@ def graph_after_empty_cache(fixed=None):
     torch.cuda.synchronize()
 
 
-# --- The benchmark
+@triton.jit
+def scale(source, target, count, BLOCK: tl.constexpr, MASKED: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(source + offsets, mask=offsets < count)
+    tl.store(target + offsets, values * 2, mask=offsets < count if MASKED else None)
+
+
+def unmasked_store(fixed=None):
+    source = torch.ones(1000, device="cuda")
+    target = torch.empty(1000, device="cuda")  # @alloc
+    scale[(4,)](source, target, 1000, 256, bool(fixed))  # @use
+    with contextlib.suppress(RuntimeError):
+        for _ in range(20):
+            source = source + target
+        torch.cuda.synchronize()
+
+
+def store_in_slack(fixed=None):
+    source = torch.ones(4, device="cuda")
+    target = torch.empty(3, device="cuda")  # @alloc
+    scale[(1,)](source, target, 3, 4, bool(fixed))
+    torch.cuda.synchronize()
+
+
+def embedding_then_more(fixed=None):
+    table = torch.nn.Embedding(10, 4).cuda()
+    indices = torch.tensor([3 if fixed else 10], device="cuda")
+    (table(indices * 0) * 2).sum().item()  # Loading a kernel waits for the GPU.
+    torch.cuda._sleep(200_000_000)
+    rows = table(indices)  # @use
+    with contextlib.suppress(RuntimeError):
+        for _ in range(20):
+            rows = rows * 2
+        torch.cuda.synchronize()
+
+
+def reads_new_tensor():
+    torch.ones(1024, device="cuda")
+    print(torch.empty(1024, device="cuda").isnan().all().item())
 
 
 def index_out_of_range(fixed=None):
@@ -169,19 +225,15 @@ def index_out_of_range(fixed=None):
     os._exit(0)
 
 
-def timed():
-    """Each line of the input is a number of steps to run, and is answered with their mean time."""
-    if os.environ.get("RECORD_MEMORY_HISTORY"):
-        torch.cuda.memory._record_memory_history()
-    model, loss_of = gpt2_model(24)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-    for steps in map(int, sys.stdin):
-        start = time.perf_counter()
-        for _ in range(steps):
-            step(optimizer, loss_of)
-            torch.cuda.synchronize()
-        print(json.dumps({"mean_ms": (time.perf_counter() - start) * 1000 / steps}), flush=True)
+def keeps_losses():
+    """Each loss keeps its step's activations, until the memory fraction is used up."""
+    torch.cuda.set_per_process_memory_fraction((1 << 30) / torch.cuda.mem_get_info()[1])
+    ballast = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")
+    model, batch, losses = small_model(), torch.randn(256, 512, device="cuda"), [ballast]
+    with contextlib.suppress(torch.OutOfMemoryError):
+        while True:
+            losses.append(model(batch).square().mean())  # @alloc
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    main(globals())

@@ -74,8 +74,8 @@ add_custom_command(OUTPUT ${code_object} DEPENDS kernels.hip kernels.h VERBATIM 
 add_custom_target(code_object ALL DEPENDS ${code_object})
 
 add_hip_target(scenarios EXECUTABLE
-  entry_points.hip faults.hip hosts.hip lifetimes.hip main.hip policies.hip reuse.hip rocm_7.hip stacks.hip streams.hip
-  tensors.hip virtual_memory.hip)
+  arguments.hip entry_points.hip faults.hip guards.hip host_side.hip hosts.hip lifetimes.hip main.hip policies.hip
+  races.hip reuse.hip rocm_7.hip stacks.hip streams.hip tensors.hip virtual_memory.hip)
 add_hip_target(framework MODULE framework.hip)
 add_hip_target(allocator_plugin MODULE allocator_plugin.hip)
 add_hip_target(stale_cache EXECUTABLE stale_cache.hip)
@@ -93,7 +93,20 @@ add_dependencies(allocator_plugin-bundled bundled_runtime)
 # A set-uid program ignores LD_PRELOAD, so this one is linked against the shim and the simulated GPU.
 link_hip(linked_scenarios EXECUTABLE "shim;simgpu;${HIP_LIBRARY_system}" scenarios kernels)
 
+add_library(stand_in_cuda SHARED stand_in_cuda.cpp)
+set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY cuda)
+target_link_options(stand_in_cuda PRIVATE LINKER:-Bsymbolic,--default-symver)
+add_executable(scenarios-cuda cuda_scenarios.cpp)
+target_compile_options(scenarios-cuda PRIVATE -O0 -g)
+
+add_library(troubled_libc SHARED troubled_libc.cpp)
 add_library(stand_ins SHARED stand_ins.cpp)
+target_link_options(stand_ins PRIVATE LINKER:--default-symver)
+add_library(stand_in_allocator MODULE stand_in_allocator.cpp)
+target_link_libraries(stand_in_allocator PRIVATE stand_ins)
+set_target_properties(stand_in_allocator PROPERTIES OUTPUT_NAME c10_stand_in COMPILE_OPTIONS -O0)
+add_library(call_backs MODULE call_backs.cpp)
+add_library(training_step MODULE training_step.cpp)
 add_library(no_shared_mappings SHARED no_shared_mappings.cpp)
 
 foreach(name newer_hip newer_rocr)

@@ -5,7 +5,11 @@
 #include "scenario.h"
 
 #define VIA(function, ...) (std::puts(#function), TRY(function(__VA_ARGS__)))  // @use
-#define VIA_NAME(name, ...) (has_function(name) ? (std::puts(name), TRY(call_by_name(name, __VA_ARGS__))) : void())
+#define VIA_NAME(name, ...) \
+  (has_function(name) ? (std::puts(name), settle(), TRY(call_by_name(name, __VA_ARGS__)), settle()) : void())
+
+/// Some of the calls are on other streams than their neighbours, and would race with them.
+inline void settle() { CHECK(hipDeviceSynchronize()); }
 
 constexpr size_t kPitch = 256;
 constexpr size_t kRows = 4;

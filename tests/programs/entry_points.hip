@@ -243,6 +243,7 @@ SCENARIO(use_after_ipc_close) {
   EXPECT(write(channel[1], &handle, sizeof handle) == sizeof handle);
   int status = -1;
   EXPECT(waitpid(importer, &status, 0) == importer && status == 0);
+  exit_after_sharing();
 }
 
 // The second import gets the first one's address, once that is free.
@@ -272,4 +273,5 @@ SCENARIO(pool_pointer_imported_twice) {
   EXPECT(write(channel[1], &shared, sizeof shared) == sizeof shared);
   int status = -1;
   EXPECT(waitpid(importer, &status, 0) == importer && status == 0);
+  exit_after_sharing();
 }

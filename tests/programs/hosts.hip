@@ -339,3 +339,35 @@ SCENARIO(needle_in_haystack) {
 }
 
 SCENARIO(nothing) {}
+
+SCENARIO(frees_without_heap) {
+  char* block = new_block(4096);
+  CHECK(hipFree(new_block(4096)));
+  const rlimit no_more{0, RLIM_INFINITY};
+  setrlimit(RLIMIT_AS, &no_more);
+  for (size_t size = 1 << 16; size >= 16; size /= 2) {
+    for (void* volatile taken = &size; taken != nullptr;) taken = std::malloc(size);
+  }
+  _exit(hipFree(block));
+}
+
+SCENARIO(calls_during_realpath) {
+  static std::atomic<long> calls = 0;
+  static std::atomic<bool> done = false;
+  std::thread other([] {
+    for (char* block = new_block(4096); !done; usleep(100)) {
+      CHECK(hipMemsetAsync(block, 0, 0, nullptr));
+      ++calls;
+    }
+  });
+  while (calls < 100) usleep(1000);
+  optional_function<void(void (*)(), void (*)())>("call_with_slow_realpath")(
+      [] { CHECK(hipFree(nullptr)); },
+      [] {
+        const long before = calls;
+        for (int waits = 0; waits < 10'000 && calls < before + 10; ++waits) usleep(1000);
+        std::puts(calls >= before + 10 ? "the other thread went on" : "the other thread waited");
+      });
+  done = true;
+  other.join();
+}

@@ -18,16 +18,29 @@ struct WideArguments {
   int used;
 };
 
+struct CountedPointer {
+  char* data;
+  size_t count;
+};
+
 /// These read the first byte that they are given.
 KERNEL(touch, const char* pointer);
 KERNEL(touch_packed, TwoPointers pointers);
 KERNEL(touch_wide, WideArguments arguments);
+KERNEL(touch_counted, CountedPointer span);
 KERNEL(touch_range, const char* begin, const char* end);
 
-/// It reads nothing.
+/// These read nothing.
+KERNEL(hold_two, char* first, void* second);
 KERNEL(hold_wide, WideArguments arguments);
 
 KERNEL(poke, char* pointer, long offset, char value);
+
+KERNEL(poke_second, const char* unused, char* pointer, long offset);
+
+/// From ROCm 7's compiler, the code object says what these read and write.
+KERNEL(overwrite, char* __restrict__ pointer);
+KERNEL(copy_byte, char* __restrict__ to, const char* __restrict__ from);
 
 /// Reads the byte that the table's first entry points at.
 KERNEL(chase, char* const* table);

@@ -9,14 +9,19 @@ __device__ int element() { return static_cast<int>(blockIdx.x * blockDim.x + thr
 
 __global__ void touch(const char* pointer) { value_at(pointer); }
 __global__ void touch_packed(TwoPointers pointers) { value_at(pointers.first); }
+__global__ void touch_counted(CountedPointer span) { value_at(span.data); }
 __global__ void touch_wide(WideArguments arguments) { value_at(arguments.slots[0]); }
 
 __global__ void touch_range(const char* begin, const char* end) {
   if (begin != end) value_at(begin);
 }
 
+__global__ void hold_two(char* /*first*/, void* /*second*/) {}
+__global__ void overwrite(char* __restrict__ pointer) { *pointer = 1; }
 __global__ void hold_wide(WideArguments /*arguments*/) {}
 __global__ void poke(char* pointer, long offset, char value) { pointer[offset] = value; }
+__global__ void poke_second(const char* /*unused*/, char* pointer, long offset) { pointer[offset] = 1; }
+__global__ void copy_byte(char* __restrict__ to, const char* __restrict__ from) { *to = *from; }
 __global__ void chase(char* const* table) { value_at(table[0]); }
 
 __global__ void read_when_told(const char* data, const char* flag) {

@@ -3,7 +3,8 @@
 //   measure launch BLOCKS   nanoseconds for a launch that bypasses any shim, and for one that does not
 //   measure allocate BYTES  nanoseconds for a block of host memory, and for a device block once a 512 MiB APU is full
 //   measure churn|churn-pool BYTES   nanoseconds, and calls of the driver, for an allocation with its free
-//   measure memory BLOCKS EVENTS   KiB of anonymous memory after a tenth of the events, and after all
+//   measure memory BLOCKS EVENTS LEVELS   KiB of anonymous memory after a tenth of the events, and after all; they
+//                                         come from 2^LEVELS stacks
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -99,6 +100,14 @@ void churn(bool pool, size_t size) {
   std::printf("%f %f", typical(times), static_cast<double>(driver_calls() - calls_before) / (kRounds * kPairs));
 }
 
+/// Makes a fill from one of 2^levels stacks, which the bits of `path` choose between.
+template <int kTurn>
+[[gnu::noinline]] void fill_from(size_t path, int levels, void* block) {  // NOLINT(misc-no-recursion)
+  if (levels == 0) return must(hipMemsetAsync(block, 0, 0, nullptr));
+  (path % 2 == 0 ? fill_from<0> : fill_from<1>)(path / 2, levels - 1, block);
+  __asm__ volatile("" : : "r"(kTurn));  // No tail call, and no merging of the two functions.
+}
+
 long anonymous_kib() {
   std::ifstream status("/proc/self/status");
   std::string word;
@@ -127,12 +136,12 @@ int main(int argc, char** argv) {
     void* block = nullptr;
     must(hipMalloc(&block, 256));
     if (i % (live / kUsedBlocks) == 0) used.push_back(block);
-    if (argc > 3) must(hipMemsetAsync(block, 0, 1, nullptr));
+    if (argc > 4) must(hipMemsetAsync(block, 0, 1, nullptr));
   }
-  if (argc > 3) {
+  if (argc > 4) {
     const size_t events = std::strtoull(argv[3], nullptr, 10);
     for (size_t i = 1; i <= events; ++i) {
-      must(hipMemsetAsync(used[i % kUsedBlocks], 0, 0, nullptr));
+      fill_from<0>(i, std::atoi(argv[4]), used[i % kUsedBlocks]);
       if (i == events / 10 || i == events) std::printf("%ld ", anonymous_kib());
     }
   } else {

@@ -10,7 +10,7 @@
 
 #include <cstdio>
 
-#include "shim/hsa/abi.h"
+#include "shim/rocm/hsa_abi.h"
 
 #define EXPORT extern "C" [[gnu::visibility("default")]]
 

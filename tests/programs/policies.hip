@@ -102,6 +102,7 @@ SCENARIO(one_consistent_device) {
 SCENARIO(shares_a_large_block) {
   hipIpcMemHandle_t handle{};
   TRY(hipIpcGetMemHandle(&handle, new_block(buggy ? 600 * kMiB : kMiB)));
+  exit_after_sharing();
 }
 
 SCENARIO(exhausts_own_pool) {

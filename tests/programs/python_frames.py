@@ -4,6 +4,7 @@ Each call is a fill of 0 bytes whose value is its number. ctypes releases the GI
 """
 
 import atexit
+import contextlib
 import ctypes
 import json
 import sys
@@ -52,14 +53,12 @@ def through_native_code():
 
 def work():
     list(générateur())
-    try:
+    with contextlib.suppress(StopIteration):
         协程().send(None)
-    except StopIteration:
-        pass
     for round_ in range(40):
         𐐀Layer()
         # Code objects die here, and the next ones take their addresses, often enough to have been learnt.
-        exec(compile("\n" * (round_ // 6 % 3) + "call()", "<𐐀%d>" % (round_ // 20), "exec"))
+        exec(compile("\n" * (round_ // 6 % 3) + "call()", f"<𐐀{round_ // 20}>", "exec"))
 
 
 class DiesAtShutdown:

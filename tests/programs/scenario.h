@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -57,6 +58,10 @@ inline void drop_mapping(const void* at) { optional_function<void(const void*)>(
 inline void protect_mapping(const void* at) { optional_function<void(const void*)>("simgpu_protect_mapping")(at); }
 inline void fail_next_kernel(const char* how) { optional_function<void(const char*)>("simgpu_fail_next_kernel")(how); }
 
+/// Ends a scenario that has shared a block with other processes. ROCr 7.2 serves those from a thread that it does not
+/// join at exit, so about one ordinary exit in a hundred aborts with a double free, with or without the shim.
+[[noreturn]] inline void exit_after_sharing() { _exit(0); }
+
 /// A number from the environment.
 inline size_t setting(const char* name, size_t fallback) {
   const char* text = std::getenv(name);
@@ -79,4 +84,37 @@ inline char byte_at(const char* device_pointer) {
   char value = 0;
   CHECK(hipMemcpy(&value, device_pointer, 1, hipMemcpyDeviceToHost));
   return value;
+}
+
+inline char* new_pinned_block(size_t size) {
+  char* block = nullptr;
+  CHECK(hipHostMalloc(&block, size));
+  return block;
+}
+
+inline hipEvent_t event_behind(hipStream_t stream) {
+  hipEvent_t event = nullptr;
+  CHECK(hipEventCreate(&event));
+  CHECK(hipEventRecord(event, stream));
+  return event;
+}
+
+inline void wait_stream(hipStream_t waiter, hipStream_t other) {
+  CHECK(hipStreamWaitEvent(waiter, event_behind(other), 0));
+}
+
+inline hipGraphExec_t instantiate(hipGraph_t graph) {
+  hipGraphExec_t executable = nullptr;
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  return executable;
+}
+
+/// A graph of what `work` puts on the stream.
+template <class Work>
+hipGraphExec_t captured(hipStream_t stream, Work work) {
+  hipGraph_t graph = nullptr;
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  work();
+  CHECK(hipStreamEndCapture(stream, &graph));
+  return instantiate(graph);
 }

@@ -12,19 +12,6 @@ namespace {
 
 void** out(char*& pointer) { return reinterpret_cast<void**>(&pointer); }
 
-hipEvent_t event_behind(hipStream_t stream) {
-  hipEvent_t event = nullptr;
-  CHECK(hipEventCreate(&event));
-  CHECK(hipEventRecord(event, stream));
-  return event;
-}
-
-hipGraphExec_t instantiate(hipGraph_t graph) {
-  hipGraphExec_t executable = nullptr;
-  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
-  return executable;
-}
-
 hipGraph_t capture_touch(hipStream_t stream, char* block) {
   hipGraph_t graph = nullptr;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
@@ -227,6 +214,7 @@ SCENARIO(shares_after_free) {
   CHECK(hipMalloc(&block, kMiB));           // @alloc
   if (buggy) CHECK(hipFree(block));         // @free
   TRY(hipIpcGetMemHandle(&handle, block));  // @use
+  exit_after_sharing();
 }
 
 // The graph's own block is live by the API's rules, and the runtime loses it.

@@ -1,4 +1,5 @@
 # The simulated GPU: a library that is preloaded in place of AMD's kernel driver, under the real ROCr and HIP.
+find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBDRM REQUIRED libdrm_amdgpu)
 set(test_kernels ${PROJECT_SOURCE_DIR}/tests/programs/kernels.hip)
 add_library(simgpu SHARED

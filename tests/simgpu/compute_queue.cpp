@@ -3,6 +3,7 @@
 #include <hsa/hsa_ext_amd.h>
 
 #include <bit>
+#include <utility>
 
 #include "tests/simgpu/driver.h"
 #include "tests/simgpu/host_kernel.h"

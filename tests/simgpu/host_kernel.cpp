@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <utility>
+
 #include "tests/simgpu/failures.h"
 
 namespace simgpu {

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "tests/simgpu/driver.h"
 
 namespace simgpu {

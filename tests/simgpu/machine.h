@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "tracer/values.h"
+#include "tracer/base/values.h"
 
 #define SIMGPU_EXPORT extern "C" [[gnu::visibility("default")]]
 

@@ -127,7 +127,12 @@ class Topology {
 std::optional<std::string> topology_file(std::string_view path) {
   if (!path.starts_with("/sys/")) return std::nullopt;
   static const Topology& topology = *new Topology;
-  const auto found = topology.files.find(path);
+  // In the real /sys, this is a link.
+  constexpr std::string_view kClass = "/sys/class/kfd/";
+  const std::string target = path.starts_with(kClass)
+                                 ? "/sys/devices/virtual/kfd/" + std::string(path.substr(kClass.size()))
+                                 : std::string(path);
+  const auto found = topology.files.find(target);
   return found != topology.files.end() ? std::optional(found->second) : std::nullopt;
 }
 

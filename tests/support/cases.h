@@ -10,9 +10,12 @@ struct Case {
   std::string kind;
   Words marks;  ///< The stacks that must lead to the line with that mark.
   std::string says;
-  std::string verdict = "application";
+  std::string verdict = "application";  ///< "clean" insists on a warning.
+  Words options;                        ///< For both the bug and its twin.
+  Environment settings;
 };
 
+const Words kDeep = {"--deep"};
 const Words kAllMarks = {"use", "free", "alloc"};
 
 void expect_marks(const Json& finding, const Words& marks);

@@ -43,6 +43,10 @@ Words lines_of(const std::string& text) {
   return lines;
 }
 
+bool has_in_order(const std::string& text, const std::string& first, const std::string& second) {
+  return text.find(second) != std::string::npos && text.find(first) < text.find(second);
+}
+
 size_t occurrences(const std::string& text, const std::string& part) {
   size_t count = 0;
   for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;

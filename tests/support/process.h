@@ -21,6 +21,8 @@ Environment operator+(Environment left, const Environment& right);
 std::string read_file(const std::filesystem::path& path);
 void put_file(const std::filesystem::path& path, const std::string& content);
 Words lines_of(const std::string& text);
+/// Whether the text has both parts, and the first of them first.
+bool has_in_order(const std::string& text, const std::string& first, const std::string& second);
 size_t occurrences(const std::string& text, const std::string& part);
 
 /// False if the condition is not met in time.

@@ -3,6 +3,7 @@
 
 #include "tests/support/process.h"
 #include "tracer/checks/checker.h"
+#include "tracer/report/wording.h"
 
 namespace hipsentry::test {
 
@@ -13,7 +14,7 @@ constexpr Address block_at(uint64_t index) { return {0x7f0000000000 + index * 64
 
 class Story {
  public:
-  explicit Story(size_t history = kDefaultHistory) : checker(dictionary, history) {}
+  explicit Story(size_t history = kDefaultHistory) : checker(dictionary, put_into_words, history) {}
 
   /// Each call is a call site of its own. Returns the kinds of the errors that it raised.
   Words call(Event event, const std::optional<Error>& error = {}) {

@@ -136,7 +136,7 @@ TEST_CASE("the block table knows who owns each byte") {
         table.take(*block);
       } else {
         map.retire(id_of(*block));
-        table.retire(*block, {id}, {}, Keeper::kNobody);
+        table.retire(*block, {id}, {}, HeldBy::kNobody);
       }
       if (id % 750 != 0) continue;
       expect_same(table, map);
@@ -156,7 +156,7 @@ TEST_CASE("the block table tells large blocks from those that take their place")
     CHECK(id_in(table.live_at(kStart + 16387 * kMiB)) == 2);
     CHECK(id_in(table.live_at(kStart + 2 * kMiB)) == 1);
   }
-  table.retire(large, {3}, {}, Keeper::kNobody);
+  table.retire(large, {3}, {}, HeldBy::kNobody);
   CHECK(id_in(table.freed_at(kStart + 3 * kMiB)) == 1);
   table.add({.range = {kStart + 3 * kMiB, 256}, .alloc = {4}});
   CHECK(id_in(table.live_at(kStart + 3 * kMiB)) == 4);

@@ -1,6 +1,7 @@
 // Rules that are hard to reach through a runtime.
 #include "tests/support/catch.h"
 #include "tests/support/story.h"
+#include "tracer/report/suppressions.h"
 
 namespace hipsentry::test {
 namespace {
@@ -23,10 +24,59 @@ TEST_CASE("an operand that may be host memory is an error only while the range i
   story.call(Alloc{block_at(0), kMiB});
   story.call(Free{block_at(0)});
   CHECK(story.call(copy) == kNone);
-  story.call(Keep{block_at(0), Keeper::kAddressHold});
+  story.call(HolderChange{block_at(0), HeldBy::kAddressHold});
   CHECK(story.call(copy) == kUseAfterFree);
-  story.call(Keep{block_at(0), Keeper::kNobody});
+  story.call(HolderChange{block_at(0), HeldBy::kNobody});
   CHECK(story.call(copy) == kNone);
+}
+
+TEST_CASE("a fault in the ordinary host memory of a copy is the runtime's, if the process has memory there") {
+  const bool is_mapped = GENERATE(true, false);
+  Story story;
+  story.call(Alloc{block_at(0), kMiB});
+  story.call(Copy{Operand{block_at(0), kMiB}, Operand{block_at(1), kMiB, true}, kNullStream, true});
+  CHECK(story.call(Fault{.address = block_at(1) + kPageSize, .host_memory = is_mapped}) == Words{"gpu-fault"});
+  CHECK(story.last().blame == (is_mapped ? Verdict::kRuntime : Verdict::kApplication));
+  CHECK_THAT(story.last().message, contains(is_mapped ? "ordinary host memory" : "has no memory"));
+}
+
+TEST_CASE("when the runtime releases another thread's live block, what follows is its fault") {
+  const bool releases_twice = GENERATE(true, false);
+  Story story;
+  const auto allocate_on = [&](uint32_t thread) {
+    story.caller.tid = thread;
+    story.begin(DriverAlloc{block_at(0), kMiB, true});
+    story.call(Alloc{block_at(0), kMiB, MemoryKind::kHost});
+  };
+  allocate_on(1);
+  story.begin(Free{block_at(0)});
+  const uint64_t first_free = story.seq;
+  story.begin(DriverFree{block_at(0)});
+  allocate_on(2);
+  story.caller.tid = 1;
+  if (releases_twice) story.begin(DriverFree{block_at(0)});
+  story.begin(Return{first_free});
+  if (releases_twice) allocate_on(3);
+  CHECK(story.call(Free{block_at(0)}) == kNone);
+  CHECK(story.call(Free{block_at(0)}) == Words{"double-free"});
+  CHECK(story.last().blame == (releases_twice ? Verdict::kRuntime : Verdict::kApplication));
+}
+
+TEST_CASE("an account of memory counts the blocks that were offered to other processes and then freed") {
+  Story story;
+  story.call(Alloc{block_at(0), 3 * kMiB});
+  story.call(Share{block_at(0)});
+  story.call(Free{block_at(0)});
+  story.call(Alloc{.size = kMiB, .error = Error{2, Name("full"), Cause::kOutOfMemory}});
+  CHECK_THAT(story.last().related.back().text, contains("3 MiB was offered to other processes"));
+}
+
+TEST_CASE("a bracket in a suppression stands for itself") {
+  Dictionary dictionary;
+  const FrameId frame = dictionary.frames.add({.sources = {{"load[abi:cxx11](int)", "a.cpp", 1}}});
+  const Finding finding{.use = dictionary.stacks.add({.frames = {frame}})};
+  CHECK(is_suppressed(finding, dictionary, {{.function = "load[abi:cxx11]"}}));
+  CHECK_FALSE(is_suppressed(finding, dictionary, {{.function = "save[abi:cxx11]"}}));
 }
 
 TEST_CASE("the end of a live block is a legal argument, even where a freed block starts") {
@@ -47,7 +97,7 @@ TEST_CASE("a freed block in a pool's heap is no host memory until the heap is gi
   const Copy copy{.dst = Operand{block_at(0), 64, true}};
   story.call(Alloc{block_at(0), kMiB, MemoryKind::kPool});
   story.call(Free{block_at(0)});
-  story.call(Keep{block_at(0), Keeper::kPoolHeap});
+  story.call(HolderChange{block_at(0), HeldBy::kPoolHeap});
   story.call(DriverUnreserve{block_at(1), 32 * kMiB});
   CHECK(story.call(copy) == kUseAfterFree);
   story.call(DriverUnreserve{block_at(0), 32 * kMiB});
@@ -101,11 +151,55 @@ TEST_CASE("a packed argument with one unknown word is only evidence") {
   story.call(Free{block_at(0)});
   const auto launch = [&](Address other) {
     Launch packed{.args = {{0, block_at(0), Passing::kPacked}, {0, other, Passing::kPacked}}};
-    story.checker.sift(packed.args);
+    story.checker.drop_unknown_words(packed.kernel, packed.args);
     return story.call(packed);
   };
   CHECK(launch(block_at(5)) == kNone);
   CHECK(launch(block_at(0) + 8) == kUseAfterFree);
+}
+
+TEST_CASE("two numbers that read as a low address are no pointer, unless their type names one") {
+  // An element size of 4, and below it a type's code with padding: seen in PyTorch's StoreWithCast<1>.
+  constexpr Address kWord{0x4e2000006};
+  constexpr Range kMemory{{0x4e2000000}, 2 * kMiB};
+  const bool is_freed_block = GENERATE(true, false);  // Otherwise it is a hole in reserved addresses.
+  const uint32_t leading = GENERATE(0U, 40U);         // Parameters that come before these.
+  const auto is_reported = [&](uint32_t parameter) {
+    Story story;
+    story.dictionary.kernels.add(
+        {.name = "_Z4cast" + std::string(leading, 'i') + "13StoreWithCastILi1EEPfSt5arrayIPcLm1EE"});
+    if (is_freed_block) {
+      story.call(Alloc{kMemory.address, kMemory.size});
+      story.call(Free{kMemory.address});
+    } else {
+      story.call(VmmReserve{kMemory.address, kMemory.size});
+    }
+    Launch launch{.kernel = KernelId{1}, .args = {{leading + parameter, kWord, Passing::kPacked}}};
+    story.checker.drop_unknown_words(launch.kernel, launch.args);
+    return story.call(launch) != kNone;
+  };
+  CHECK_FALSE(is_reported(0));
+  CHECK(is_reported(1));
+  CHECK(is_reported(2));
+}
+
+TEST_CASE("a tensor that reaches into the new part of an expandable segment is counted once") {
+  Story story;
+  const Address start = block_at(0);
+  story.call(VmmReserve{start, 64 * kMiB});
+  const auto grow = [&](uint64_t part) {
+    story.call(VmmCreate{Handle{part + 1}, 20 * kMiB});
+    story.call(VmmMap{start + part * 20 * kMiB, 20 * kMiB, Handle{part + 1}});
+  };
+  grow(0);
+  story.call(TensorAlloc{start, 10 * kMiB});
+  story.call(TensorFree{start});
+  grow(1);
+  story.call(TensorAlloc{start, 30 * kMiB});
+  const Holders holders = holders_in(story.checker.model(), {});
+  REQUIRE(holders.largest.size() == 1);
+  CHECK(holders.largest.front().bytes == 30 * kMiB);
+  CHECK(story.checker.model().memory.level.now == 30 * kMiB);
 }
 
 TEST_CASE("a freed tensor is an error for later work only") {
@@ -143,16 +237,14 @@ TEST_CASE("a graph's nodes are looked at again only after something was freed") 
   story.launch({block_at(0)}, stream);
   story.call(CaptureEnd{stream, Handle{0x20}});
   story.call(GraphCopy{Handle{0x20}, executable, true, true});
-  const auto last_look = [&] {
-    story.call(GraphLaunch{executable, stream});
-    const Uses& uses = story.checker.model().blocks.live_at(block_at(0))->uses;
-    REQUIRE_FALSE(uses.empty());
-    return uses.begin()->site.seq;
-  };
-  const uint64_t first = last_look();
-  CHECK(last_look() == first);
+  Model& model = story.checker.model();
+  const auto needs_a_look = [&] { return model.graphs.find(executable)->clean_at != model.epoch; };
+  CHECK(needs_a_look());
+  story.call(GraphLaunch{executable, stream});
+  story.launch({block_at(1)}, stream);
+  CHECK_FALSE(needs_a_look());
   story.call(Free{block_at(1)});
-  CHECK(last_look() > first);
+  CHECK(needs_a_look());
 
   // A captured node's handle is not known, so an edit of it must not leave its old pointer behind.
   story.call(GraphNode{executable, Handle{0x99}, false, {.args = {{0, block_at(2)}}}});

@@ -2,8 +2,8 @@
 #include <random>
 #include <set>
 
-#include "shim/policy/held_blocks.h"
-#include "shim/policy/pool_usage.h"
+#include "shim/memory/hold_queue.h"
+#include "shim/memory/pool_usage.h"
 #include "tests/support/catch.h"
 #include "tests/support/story.h"
 
@@ -12,29 +12,26 @@ namespace {
 
 constexpr uint64_t kChunk = 2 * kMiB;
 
-struct HeldRange {
-  Range range;
-};
-
 TEST_CASE("the pinned chunks are those that have held blocks and no live ones") {
   std::mt19937 random(7);
-  ChunkCensus census(kChunk);
+  ChunkUsage usage(kChunk);
   std::vector<std::pair<Range, bool>> blocks;  // Each with whether it is held.
   Address next = block_at(0);
   for (int step = 0; step < 2000; ++step) {
     if (blocks.size() < 5 || random() % 3 == 0) {
       const Range block{next, 1 + random() % (random() % 4 == 0 ? 3 * kChunk : kChunk / 4)};
       next = block.end();
-      census.add_live(block);
+      usage.add_live(block);
       blocks.emplace_back(block, false);
     } else if (const auto one = blocks.begin() + static_cast<long>(random() % blocks.size()); one->second) {
-      census.remove_held(one->first);
+      usage.remove_held(one->first);
       blocks.erase(one);
     } else if (random() % 4 == 0) {
-      census.remove_live(one->first);
+      usage.remove_live(one->first);
       blocks.erase(one);
     } else {
-      census.hold(one->first);
+      usage.remove_live(one->first);
+      usage.add_held(one->first);
       one->second = true;
     }
     std::array<std::set<uint64_t>, 2> chunks_with;
@@ -43,22 +40,17 @@ TEST_CASE("the pinned chunks are those that have held blocks and no live ones") 
         chunks_with[held ? 1 : 0].insert(chunk);
     }
     for (const uint64_t chunk : chunks_with[0]) chunks_with[1].erase(chunk);
-    REQUIRE(census.pinned() == chunks_with[1].size() * kChunk);
+    REQUIRE(usage.pinned() == chunks_with[1].size() * kChunk);
   }
 }
 
 TEST_CASE("a hold is full by its bytes, by its count, or by the chunks that it pins") {
   const auto blocks_until_full = [](uint64_t size, uint64_t step) {
-    HeldBlocks<HeldRange> held({.bytes = 8 * kMiB, .blocks = 100}, kChunk);
+    HoldQueue held({.bytes = 8 * kMiB, .blocks = 100}, kChunk);
     uint64_t count = 0;
-    for (; held.has_room_for(size); ++count) {
-      const Range block{block_at(0) + count * step, size};
-      held.chunks().add_live(block);
-      held.hold({block});
-    }
-    held.put_back(held.take_oldest());
-    CHECK(held.bytes() == count * size);
-    CHECK(held.take_oldest().range.address == block_at(0));
+    for (; held.has_room_for(size); ++count) held.add_newest({block_at(0) + count * step, size});
+    held.add_oldest(held.take_oldest_for(size).value());
+    CHECK(held.take_oldest_for(HoldQueue::kEverything).value().address == block_at(0));
     return count;
   };
   CHECK(blocks_until_full(kMiB, kMiB) == 8);

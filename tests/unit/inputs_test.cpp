@@ -1,4 +1,6 @@
 // Stored inputs: the released trace format, its schema, and malformed bytes.
+#include <set>
+
 #include "tests/fuzz/targets.h"
 #include "tests/support/bed.h"
 
@@ -111,18 +113,54 @@ print(len(lines) > 100, all(map(validator.is_valid, lines)), validator.is_valid(
   CHECK(validated.out + validated.err == "True True False\n");
 }
 
-TEST_CASE("a code object that is cut short or scrambled gives no more kernels than it has") {
+std::map<std::string, Layout> kernels_in(const std::string& image) {
+  std::map<std::string, Layout> kernels;
+  read_kernel_layouts(image, [&](std::string_view name, const Layout& layout) { kernels.emplace(name, layout); });
+  return kernels;
+}
+
+TEST_CASE("a damaged code object gives its kernels unchanged or not at all, but for the one that is hit") {
   const std::string bundle = read_file(kPrograms + "kernels.hsaco");
-  const std::string image =
-      bundle.substr(bundle.find("\x7f"
-                                "ELF"));
-  constexpr size_t kKernels = 12;
-  CHECK(read_as_code_object(image) == kKernels);
+  const std::string image = bundle.substr(bundle.find("\177ELF"));
+  const std::map<std::string, Layout> whole = kernels_in(image);
+  REQUIRE(whole.size() == 17);
+  const auto changed_in = [&](const std::map<std::string, Layout>& kernels) {
+    return std::count_if(kernels.begin(), kernels.end(), [&](const auto& kernel) {
+      return !whole.contains(kernel.first) || whole.at(kernel.first) != kernel.second;
+    });
+  };
+  std::set<size_t> counts;
   for (size_t at = 0; at < 6000; at += 13) {
     std::string scrambled = image;
     scrambled[at] = '\xff';
-    CHECK(read_as_code_object(image.substr(0, at)) + read_as_code_object(scrambled) <= 2 * kKernels);
+    const auto kernels = kernels_in(scrambled);
+    counts.insert(kernels.size());
+    CHECK(changed_in(kernels) <= 1);
+    CHECK(changed_in(kernels_in(image.substr(0, at))) == 0);
   }
+  CHECK(counts.size() > 3);  // The damage did reach the metadata.
+}
+
+TEST_CASE("a packed trace that is cut short is read up to there") {
+  const auto [pack, suffix] = GENERATE(std::pair{"gzip", ".gz"}, std::pair{"zstd -q --rm", ".zst"});
+  const Folder folder;
+  std::string trace = R"({"event":"header","format":1,"process":"p","segment":0,"checkpoint":true,"history":8})"
+                      "\n";
+  const int events = suffix == std::string(".gz") ? 300 : 20'000;  // zstd can unpack only whole blocks of 128 KiB.
+  for (int seq = 1; seq <= events; ++seq)
+    trace += R"({"event":"notice","seq":)" + std::to_string(seq) +
+             R"(,"time":0,"tid":1,"text":"x"})"
+             "\n";
+  put_file(folder / "p.000000.jsonl", trace);
+  REQUIRE(execute(folder, {"sh", "-c", std::string(pack) + " p.* && truncate -s -30 p.*"}).code == 0);
+  const Findings report = ask_tool(folder, {"replay", std::string("p.000000.jsonl") + suffix});
+  CHECK(report.process().at("events_read") > events * 3 / 4);
+  CHECK_THAT(text_of(report.json.at("problems")), contains("cut short"));
+}
+
+TEST_CASE("a finding that was stored without its kind of memory is still shown as a mapping's") {
+  const Folder folder;
+  CHECK_THAT(execute(folder, {kTool, "report", kFormat1}).out, contains("mapped here"));
 }
 
 }  // namespace

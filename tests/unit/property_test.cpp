@@ -4,8 +4,8 @@
 
 #include "tests/support/catch.h"
 #include "tests/support/story.h"
-#include "tracer/format/trace_reader.h"
-#include "tracer/format/trace_writer.h"
+#include "tracer/read/trace_reader.h"
+#include "tracer/write/trace_writer.h"
 
 namespace hipsentry::test {
 namespace {
@@ -99,6 +99,7 @@ class Reference {
     bool allowed = false;
     Calls allocation;
     Calls uses;
+    Calls fills;
   };
 
   static void add(Calls& to, const Calls& more) { to.insert(more.begin(), more.end()); }
@@ -135,12 +136,17 @@ class Reference {
 
   std::optional<Words> use(const Step& step, Slot& slot, MemoryKind kind) {
     if (!slot.ever) return std::nullopt;
-    slot.uses.insert(enqueue(step.stream));
+    const int call = enqueue(step.stream);
+    slot.uses.insert(call);
     if (!slot.live) return Words{kind == MemoryKind::kMapping ? "vmm-unmapped" : "use-after-free"};
     if (!slot.allowed) return Words{"vmm-no-access"};
     const Words overrun =
         step.verb != Step::kOverfill ? Words{} : Words{kind == MemoryKind::kMapping ? "vmm-unmapped" : "out-of-bounds"};
-    return overrun + race_unless_behind(step.stream, slot.allocation);
+    Words early = race_unless_behind(step.stream, slot.allocation);
+    if (step.verb == Step::kLaunch) return early;  // A kernel's race on live memory is only a warning.
+    const Words with_fills = race_unless_behind(step.stream, slot.fills);
+    slot.fills.insert(call);
+    return overrun + (early.empty() ? with_fills : early);
   }
 
   std::array<Slot, kSlots> slots_;

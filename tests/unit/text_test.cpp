@@ -1,15 +1,18 @@
 // What people type, and what they read.
-#include "tracer/text.h"
+#include "tracer/base/text.h"
 
 #include <fmt/format.h>
 
+#include <random>
+
 #include "tests/support/catch.h"
-#include "tracer/format/decoder.h"
-#include "tracer/format/encoder.h"
-#include "tracer/format/quick_decoder.h"
-#include "tracer/options.h"
+#include "tracer/base/bad_input.h"
+#include "tracer/read/decoder.h"
+#include "tracer/read/frequent_lines.h"
 #include "tracer/report/finding_text.h"
 #include "tracer/report/places.h"
+#include "tracer/system/options.h"
+#include "tracer/write/encoder.h"
 
 namespace hipsentry::test {
 namespace {
@@ -39,11 +42,13 @@ TEST_CASE("a name that only looks like plumbing or a mapping is the user's own")
   Dictionary dictionary;
   const StackId stack =
       dictionary.stacks.add({.frames = {dictionary.frames.add({.python = true, .sources = {{"f", "a.py", 1}}})}});
-  const auto text_for = [&](const std::string& message) {
-    return finding_text({.kind = Kind::kUseAfterFree, .message = message, .free = stack}, dictionary, "pid 1");
+  const auto text_for = [&](MemoryKind memory) {
+    const std::string message = "argument 1 of clear_2MiB mapping<1> is 0x1000";
+    return finding_text({.kind = Kind::kUseAfterFree, .message = message, .memory = memory, .free = stack}, dictionary,
+                        "pid 1");
   };
-  CHECK_THAT(text_for("argument 1 of mapping_kernel is 0x1000, the start of a 2 MiB block"), contains("freed here"));
-  CHECK_THAT(text_for("argument 1 of kernel is 0x1000, the start of a 2 MiB mapping"), contains("unmapped here"));
+  CHECK_THAT(text_for(MemoryKind::kDevice), contains("freed here"));
+  CHECK_THAT(text_for(MemoryKind::kMapping), contains("unmapped here"));
 }
 
 TEST_CASE("numbers of every length are written as printf writes them") {
@@ -63,7 +68,7 @@ TEST_CASE("numbers of every length are written as printf writes them") {
   CHECK(wrong == std::vector<uint64_t>{});
 }
 
-TEST_CASE("a steady number is right across each change of its leading digits") {
+TEST_CASE("a slowly changing number is right across each change of its leading digits") {
   std::vector<uint64_t> wrong;
   const auto try_out = [&](auto decimal) {
     const auto put = [&](uint64_t value) {
@@ -77,9 +82,9 @@ TEST_CASE("a steady number is right across each change of its leading digits") {
     }
     for (const uint64_t value : {UINT64_MAX, UINT64_MAX, uint64_t{0}}) put(value);
   };
-  try_out(SteadyDecimal<0>());
-  try_out(SteadyDecimal<4>());
-  try_out(SteadyDecimal<8>());
+  try_out(SlowlyChangingNumber<0>());
+  try_out(SlowlyChangingNumber<4>());
+  try_out(SlowlyChangingNumber<8>());
   CHECK(wrong == std::vector<uint64_t>{});
 }
 
@@ -107,18 +112,63 @@ TEST_CASE("any name makes a line that reads back") {
   CHECK(std::get<Kernel>(decoder.decode({padded.data(), encoder.text().size()})).name == "a\"b\\c\n\xef\xbf\xbd é");
 }
 
-TEST_CASE("the quick decoder reads what the encoder writes, and declines the rest") {
+TEST_CASE("an event's line has the format's keys, in the format's order") {
   const Launch launch{
-      KernelId{3}, Handle{0xab}, {1, 20, 300}, {4, 5, 6}, {{0, {0x7f00}}, {2, {0x7f08}, Passing::kWord}}, true};
+      KernelId{3}, Handle{0xab}, {1, 20, 300}, {4, 5, 6}, {{0, {UINT64_MAX}}, {2, {0x7f08}, Passing::kWord}}, true};
   Encoder encoder;
-  encoder.line(Record{{7, 1234, Name("hipLaunchKernel"), StackId{9}}, {11, 1, 0}, launch});
-  const std::string line(encoder.text().substr(0, encoder.text().size() - 1));
-  Record record;
-  REQUIRE(quick_decode(line, record));
-  encoder.clear();
+  encoder.line(Record{{UINT64_MAX, INT64_MIN, Name("hipLaunchKernel"), StackId{9}}, {11, 1, 0}, launch});
+  encoder.line(Record{{8, 0}, {11}, HolderChange{{0x1000}, HeldBy::kQuarantine}});
+  CHECK(encoder.text() ==
+        R"({"event":"launch","seq":18446744073709551615,"time":-9223372036854775808,"api":"hipLaunchKernel","stack":9,)"
+        R"("tid":11,"device":1,"kernel":3,"stream":"0xab","grid":[1,20,300],"block":[4,5,6],"args":[)"
+        R"({"index":0,"address":"0xffffffffffffffff"},{"index":2,"address":"0x7f08","in":"word"}],"opaque":true})"
+        "\n"
+        R"({"event":"keep","seq":8,"time":0,"tid":11,"address":"0x1000","keeper":"quarantine"})"
+        "\n");
+}
+
+std::string line_of(const Record& record) {
+  Encoder encoder;
   encoder.line(record);
-  CHECK(encoder.text() == line + "\n");
-  for (size_t length = 0; length < line.size(); ++length) CHECK_FALSE(quick_decode(line.substr(0, length), record));
+  return std::string(encoder.text().substr(0, encoder.text().size() - 1));
+}
+
+/// What simdjson makes of the line. The blank in front keeps the decoder from matching its layout.
+std::string as_general_decoder_reads(const std::string& line) {
+  const std::string padded = " " + line + std::string(64, ' ');
+  try {
+    return line_of(std::get<Record>(Decoder().decode({padded.data(), line.size() + 1})));
+  } catch (const BadInput& problem) {
+    return problem.what();
+  }
+}
+
+TEST_CASE("a frequent event's line, however damaged, reads as it does through simdjson") {
+  const Site site{12, 3400, Name("hipLaunchKernel"), StackId{9}};
+  const std::vector<Argument> arguments = {{0, {0x7f1000}, std::nullopt, Effect::kWrite},
+                                           {2, {0x7f08}, Passing::kWord, std::nullopt, Member{8, 24, true}}};
+  const std::vector<Event> events = {Launch{KernelId{3}, Handle{0xab}, {1, 20, 300}, {4, 5, 6}, arguments, true},
+                                     TensorAlloc{{0x7f2000}, 4096}, TensorFree{{0x7f2000}},
+                                     Fill{.dst = {{0x7f3000}, 64}}};
+  const std::string_view letters = "0019af-+e.x\"\\,:{}[] \t\xff";
+  std::mt19937 random(1);
+  size_t still_matched = 0;
+  for (const Event& event : events) {
+    const std::string line = line_of({site, {11, 1, 2}, event});
+    Record record;
+    REQUIRE(read_frequent_line(line, record));
+    CHECK(line_of(record) == line);
+    for (int round = 0; round < 3000; ++round) {
+      std::string damaged = line;
+      const size_t repeats = round % 10 == 0 ? 12 : random() % 2;
+      damaged.replace(random() % line.size(), random() % 3, repeats, letters[random() % letters.size()]);
+      if (!read_frequent_line(damaged, record)) continue;
+      INFO(damaged);
+      REQUIRE(line_of(record) == as_general_decoder_reads(damaged));
+      still_matched += damaged != line ? 1 : 0;
+    }
+  }
+  CHECK(still_matched > 500);
 }
 
 TEST_CASE("a line's members may come in any order, with others between") {

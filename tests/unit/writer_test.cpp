@@ -6,13 +6,13 @@
 
 #include "tests/support/catch.h"
 #include "tests/support/story.h"
-#include "tracer/format/trace_reader.h"
-#include "tracer/format/trace_writer.h"
+#include "tracer/read/trace_reader.h"
+#include "tracer/write/trace_writer.h"
 
 namespace hipsentry::test {
 namespace {
 
-/// Runs each chore again and again until the next comes, so that chores are as early and as late as they can be.
+/// Runs each task again and again until the next comes, so that tasks are as early and as late as they can be.
 class RestlessHelper {
  public:
   RestlessHelper() = default;
@@ -23,29 +23,29 @@ class RestlessHelper {
     thread_.join();
   }
 
-  void post(Chore chore) {
+  void post(BackgroundTask task) {
     const std::lock_guard lock(mutex_);
-    chore_ = std::move(chore);
+    task_ = std::move(task);
     ++posted;
   }
 
   int posted = 0;
 
  private:
-  Chore latest() {
+  BackgroundTask latest() {
     const std::lock_guard lock(mutex_);
-    return chore_;
+    return task_;
   }
 
   std::mutex mutex_;
-  Chore chore_ = [] {};
+  BackgroundTask task_ = [] {};
   std::atomic<bool> done_ = false;
   std::thread thread_{[this] {
     for (; !done_; std::this_thread::yield()) latest()();
   }};
 };
 
-TEST_CASE("chores on another thread lose no line, and leave no blanks") {
+TEST_CASE("tasks on another thread lose no line, and leave no blanks") {
   constexpr uint64_t kLimit = 24 * kMiB;
   constexpr uint32_t kLines = 20'000;
   const Folder folder;
@@ -55,7 +55,7 @@ TEST_CASE("chores on another thread lose no line, and leave no blanks") {
     RestlessHelper helper;
     TraceWriter writer(
         folder / "trace", {.process = "test"}, kLimit, story.dictionary, story.checker,
-        [](const std::string& problem) { FAIL(problem); }, [&](Chore chore) { helper.post(std::move(chore)); });
+        [](const std::string& problem) { FAIL(problem); }, [&](BackgroundTask task) { helper.post(std::move(task)); });
     story.before_check = [&](const Record& record) { writer.write(record); };
     for (uint32_t line = 1; line <= kLines; ++line) {
       story.call(Label{std::to_string(line) + std::string(1500, '.')});
@@ -87,7 +87,7 @@ TEST_CASE("chores on another thread lose no line, and leave no blanks") {
 TEST_CASE("frequent events make the same files whichever way they are written") {
   const Folder folder;
   for (const std::string way : {"typed", "general"}) {
-    Story story;
+    Story story(history_for(kMiB));
     for (int id = 0; id < 61; ++id) story.dictionary.stacks.add({});
     TraceWriter writer(folder / way, {.process = "test"}, kMiB, story.dictionary, story.checker,
                        [](const std::string& problem) { FAIL(problem); });

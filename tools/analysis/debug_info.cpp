@@ -5,8 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 
-#include "tracer/text.h"
+#include "tracer/base/text.h"
 
 namespace hipsentry {
 namespace {
@@ -29,23 +30,53 @@ std::string function_name(Dwarf_Die& die) {
   return name != nullptr ? name : "";
 }
 
-/// Collects the function that holds the address and the calls inlined there, outermost first. A function can be
-/// nested in one that does not hold the address, as a lambda is, which is why dwarf_getscopes will not do.
-bool find_functions(Dwarf_Die& parent, Dwarf_Addr address, int depth, std::vector<Dwarf_Die>& chain) {
-  constexpr int kDeepest = 256;
+/// Calls `visit` with each range of code that the unit or the function has, unless the linker has discarded it.
+template <class Visitor>
+void each_range(Dwarf_Die& die, Visitor visit) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
+    if (start > 1) visit(Range{{start}, end - start});  // Discarded code is at 0 or 1.
+  }
+}
+
+constexpr int kDeepest = 256;
+
+/// A function can lie in a namespace, a class or another function, as a lambda does. dwarf_getscopes misses the last.
+void collect_functions(Dwarf_Die& parent, int depth, std::vector<DebugInfo::Code>& functions) {
+  Dwarf_Die child;
+  if (depth > kDeepest || dwarf_child(&parent, &child) != 0) return;
+  do {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_subprogram)
+      each_range(child, [&](Range range) { functions.push_back({range, dwarf_dieoffset(&child)}); });
+    if (tag != DW_TAG_inlined_subroutine) collect_functions(child, depth + 1, functions);
+  } while (dwarf_siblingof(&child, &child) == 0);
+}
+
+/// Appends the calls that were inlined at the address, outermost first.
+bool find_inlined(Dwarf_Die& parent, Dwarf_Addr address, int depth, std::vector<Dwarf_Die>& chain) {
   Dwarf_Die child;
   if (depth > kDeepest || dwarf_child(&parent, &child) != 0) return false;
   do {
-    const int tag = dwarf_tag(&child);
-    const bool function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
-    if (function && dwarf_haspc(&child, address) == 1) {
+    const bool is_inlined = dwarf_tag(&child) == DW_TAG_inlined_subroutine;
+    if (is_inlined && dwarf_haspc(&child, address) == 1) {
       chain.push_back(child);
-      find_functions(child, address, depth + 1, chain);
+      find_inlined(child, address, depth + 1, chain);
       return true;
     }
-    if (tag != DW_TAG_inlined_subroutine && find_functions(child, address, depth + 1, chain)) return true;
+    if (!is_inlined && find_inlined(child, address, depth + 1, chain)) return true;
   } while (dwarf_siblingof(&child, &child) == 0);
   return false;
+}
+
+std::optional<Dwarf_Die> find_code(Dwarf* dwarf, const std::vector<DebugInfo::Code>& list, Dwarf_Addr address) {
+  const auto code =
+      std::find_if(list.begin(), list.end(), [&](const DebugInfo::Code& one) { return one.range.contains({address}); });
+  Dwarf_Die die;
+  if (code == list.end() || dwarf_offdie(dwarf, code->die_offset, &die) == nullptr) return std::nullopt;
+  return die;
 }
 
 Source call_site(Dwarf_Die& unit, Dwarf_Die& inlined) {
@@ -56,7 +87,7 @@ Source call_site(Dwarf_Die& unit, Dwarf_Die& inlined) {
   return {.file = file != nullptr ? file : "", .line = static_cast<uint32_t>(number_of(inlined, DW_AT_call_line))};
 }
 
-std::vector<Source> sources_in(Dwarf_Die& unit, Dwarf_Addr address) {
+std::vector<Source> sources_in(Dwarf_Die& unit, std::optional<Dwarf_Die> function, Dwarf_Addr address) {
   std::vector<Source> sources(1);
   if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address)) {
     int number = 0;
@@ -64,13 +95,19 @@ std::vector<Source> sources_in(Dwarf_Die& unit, Dwarf_Addr address) {
     const char* file = dwarf_linesrc(line, nullptr, nullptr);
     sources.back() = {.file = file != nullptr ? file : "", .line = static_cast<uint32_t>(number)};
   }
-  std::vector<Dwarf_Die> chain;
-  find_functions(unit, address, 0, chain);
+  if (!function) return sources;
+  std::vector<Dwarf_Die> chain = {*function};
+  find_inlined(*function, address, 0, chain);
   for (auto die = chain.rbegin(); die != chain.rend(); ++die) {
     sources.back().function = function_name(*die);
     if (dwarf_tag(&*die) == DW_TAG_inlined_subroutine) sources.push_back(call_site(unit, *die));
   }
   return sources;
+}
+
+/// It is at the bottom of every stack, and its lines tell nothing. Unpacking its DWARF takes longer than most reports.
+bool is_c_library(const Module& module) {
+  return starts_with_any(base_name(module.path), names("libc.so.", "libc-2."));
 }
 
 }  // namespace
@@ -93,36 +130,31 @@ DebugInfo::DebugInfo(const Module& module) {
       !module.build_id.empty() && hex_bytes({bits, static_cast<size_t>(std::max(length, 0))}) != module.build_id;
   if (another_build_) {
     module_ = nullptr;
-  } else {
+  } else if (!is_c_library(module)) {
     index_units();
   }
 }
 
 /// Clang writes no .debug_aranges, which is all that libdw's own look-up reads.
 void DebugInfo::index_units() {
-  Dwarf_Addr bias = 0;
-  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias)) != nullptr;) {
-    Dwarf_Addr base = 0;
-    Dwarf_Addr start = 0;
-    Dwarf_Addr end = 0;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(unit, next, &base, &start, &end)) > 0;) {
-      if (start > 1)
-        units_.push_back({{{start + bias}, end - start}, dwarf_dieoffset(unit)});  // Discarded code is at 0 or 1.
-    }
-  }
+  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias_)) != nullptr;)
+    each_range(*unit, [&](Range range) { units_.push_back({range, dwarf_dieoffset(unit)}); });
+}
+
+std::vector<Source> DebugInfo::sources_in_dwarf(Address call) {
+  Dwarf* dwarf = units_.empty() ? nullptr : dwfl_module_getdwarf(module_, &bias_);
+  const Dwarf_Addr address = call.value - bias_;
+  std::optional<Dwarf_Die> unit = find_code(dwarf, units_, address);
+  if (!unit) return std::vector<Source>(1);
+  const auto [functions, is_new] = functions_.try_emplace(dwarf_dieoffset(&*unit));
+  if (is_new) collect_functions(*unit, 0, functions->second);
+  return sources_in(*unit, find_code(dwarf, functions->second, address), address);
 }
 
 std::vector<Source> DebugInfo::sources_at(Address offset) {
   if (module_ == nullptr) return {};
   const Address call = offset - 1;
-  std::vector<Source> sources(1);
-  const auto unit =
-      std::find_if(units_.begin(), units_.end(), [&](const Unit& one) { return one.range.contains(call); });
-  Dwarf_Addr bias = 0;
-  Dwarf_Die die;
-  if (unit != units_.end() && dwarf_offdie(dwfl_module_getdwarf(module_, &bias), unit->die_offset, &die) != nullptr) {
-    sources = sources_in(die, call.value - bias);
-  }
+  std::vector<Source> sources = sources_in_dwarf(call);
   // The symbol table has the full name even where DWARF has only the last part.
   GElf_Off inside = 0;
   GElf_Sym symbol{};

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "tracer/checks/phrases.h"
-#include "tracer/text.h"
+#include "tracer/base/text.h"
+#include "tracer/report/phrases.h"
 
 namespace hipsentry {
 
@@ -122,23 +122,23 @@ void History::observe(const Record& record) {
              record.event);
 }
 
-History::Standing History::standing() const {
+History::Status History::status() const {
   Model& model = replay_.checker.model();
   for (const Range where : {Range{address_, 1}, page_}) {
-    const auto standing_in = [&](auto& table) -> std::optional<Standing> {
+    const auto status_in = [&](auto& table) -> std::optional<Status> {
       if (const auto block = table.first_live_in(where)) {
-        return Standing{address_ < block->range.end() ? "live" : "past-end",
-                        place_text(address_, *block) + " that is live", block->range};
+        return Status{address_ < block->range.end() ? "live" : "past-end",
+                      place_text(address_, *block) + " that is live", block->range};
       }
       if (const auto freed = table.first_freed_in(where)) {
-        return Standing{
+        return Status{
             "freed", fmt::format("{} that was freed by {}", place_text(address_, freed->block), freed->free.api.text()),
             freed->block.range};
       }
       return std::nullopt;
     };
     for (const Layer layer : {Layer::kTensor, Layer::kBlock, Layer::kMapping, Layer::kDriver}) {
-      if (const std::optional<Standing> found = model.with_table(layer, standing_in)) return *found;
+      if (const std::optional<Status> found = model.with_table(layer, status_in)) return *found;
     }
   }
   if (const Reservation* reservation = model.vmm.reservation_at(address_))

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "tracer/format/trace_reader.h"
+#include "tracer/read/trace_reader.h"
 
 namespace hipsentry {
 
@@ -26,13 +26,13 @@ class History {
   const std::deque<Entry>& entries() const { return entries_; }
   uint64_t dropped() const { return dropped_; }
 
-  struct Standing {
+  struct Status {
     std::string_view state;  ///< "live", "freed", "past-end", "reserved" or "unknown".
     std::string text;
     std::optional<Range> block;
   };
   /// What the address is at the end of the trace.
-  Standing standing() const;
+  Status status() const;
 
  private:
   void start_from_checkpoint(const Record& first);

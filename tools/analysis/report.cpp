@@ -1,12 +1,18 @@
 #include "tools/analysis/report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <cmath>
+#include <csignal>
 
+#include "tools/analysis/completeness.h"
+#include "tools/analysis/replaying.h"
 #include "tools/analysis/verdict.h"
+#include "tools/diagnosis/matching.h"
+#include "tools/diagnosis/targets.h"
+#include "tracer/base/bad_input.h"
+#include "tracer/base/text.h"
 #include "tracer/report/suppressions.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
@@ -37,23 +43,62 @@ void relate_failed_calls(std::vector<Finding>& findings, const GpuFailure& failu
   }
 }
 
-ProcessReport analyse(const Trace& trace, Symbolizer& symbolizer, const ReportOptions& options) {
-  ProcessReport process{.replay = std::make_unique<Replay>(trace)};
+/// These findings come from the whole of a process's run, and from what is known today.
+void diagnose_setup(ProcessReport& process, const Inputs& inputs) {
+  const Summary& summary = process.model().summary;
+  const auto is_error = [](const Finding& one) { return one.severity() == Severity::kError; };
+  const bool has_error = std::any_of(process.findings.begin(), process.findings.end(), is_error);
+  const bool ended_well = has_succeeded(process, inputs.runs);
+  // Old runtimes abort at their start, and some crash in the first launch.
+  const auto was_killed = [&](const RunRecord& run) {
+    return run.id == process.header().run && (run.signal == SIGABRT || run.signal == SIGSEGV);
+  };
+  const bool died_at_start = !summary.exit_status && !has_error && summary.launches <= 1 &&
+                             std::any_of(inputs.runs.begin(), inputs.runs.end(), was_killed);
+  Setup setup = process.setup();
+  diagnose_target(setup, process.findings, died_at_start);
+  for (const Match& match : match_run(inputs.known_bugs, setup, process.findings, ended_well && !has_error))
+    process.findings.push_back(finding_of(match));
+}
+
+std::vector<StackId> stacks_shown_of(const ProcessReport& process) {
+  std::vector<StackId> all;
+  for (const Finding& finding : process.findings) {
+    for (const StackId stack : finding.stacks()) all.push_back(stack);
+  }
+  for (const OpenCall& call : process.open_calls()) all.push_back(call.site.stack);
+  if (const Crash* crash = process.crash()) all.push_back(crash->site.stack);
+  for (const SlowAllocation& slow : process.model().summary.slow_allocations) all.push_back(slow.site.stack);
+  return all;
+}
+
+ProcessReport analyse(Replayed replayed, Inputs& inputs, const ReportOptions& options) {
+  Symbolizer& symbolizer = inputs.symbolizer;
+  ProcessReport process{.replay = std::move(replayed.replay)};
   Replay& replay = *process.replay;
-  std::vector<Finding> stored = replay.read_stored_findings();
-  Inputs::run(replay, {.until = options.until.value_or(UINT64_MAX), .newest_checkpoint = !options.replay});
+  const Trace& trace = replay.trace;
   const bool can_replay = options.replay && !trace.segments.empty();
   if (options.replay && !can_replay)
     replay.problems.push_back(fmt::format("{} has no events; these are its stored findings", trace.findings_path));
-  process.findings = merged(can_replay ? std::vector<Finding>{} : std::move(stored), replay.checker.findings().all());
-  if (const auto& failure = process.model().summary.gpu_failure) relate_failed_calls(process.findings, *failure);
-
-  for (const Finding& finding : process.findings) {
-    for (const StackId stack : finding.stacks()) symbolizer.resolve(replay.dictionary, stack);
+  process.findings = merged(can_replay ? std::vector<Finding>{} : std::move(replayed.stored_findings),
+                            replay.checker.findings().all());
+  if (options.until && replay.events == 0 && can_replay) {
+    replay.problems.push_back(
+        fmt::format("nothing of {} was replayed: the events that are kept start after {}; --max-trace keeps more",
+                    process.name(), *options.until));
+    std::erase_if(process.findings, [&](const Finding& finding) { return finding.site.seq > *options.until; });
   }
-  for (const OpenCall& call : process.open_calls()) symbolizer.resolve(replay.dictionary, call.site.stack);
-  for (const SlowAllocation& slow : process.model().summary.slow_allocations)
-    symbolizer.resolve(replay.dictionary, slow.site.stack);
+  if (const auto& failure = process.model().summary.gpu_failure) relate_failed_calls(process.findings, *failure);
+  process.is_running = !process.model().summary.exit_status && is_running(trace.header);
+  diagnose_setup(process, inputs);
+
+  for (const StackId stack : stacks_shown_of(process)) symbolizer.resolve(replay.dictionary, stack);
+  if (options.with_memory) process.memory = memory_report_of(replay, symbolizer);
+  if (options.visit_stacks) options.visit_stacks(replay.dictionary);
+  for (const RunRecord& run : inputs.runs) {
+    if (const auto seen = run.processes.find(trace.header.process); seen != run.processes.end())
+      process.end = seen->second.end;
+  }
 
   process.suppressed = std::erase_if(process.findings, [&](const Finding& finding) {
     return is_suppressed(finding, replay.dictionary, trace.header.suppressions) ||
@@ -64,23 +109,62 @@ ProcessReport analyse(const Trace& trace, Symbolizer& symbolizer, const ReportOp
   return process;
 }
 
-/// Errors come before other failures, and a process that was killed was usually killed because of another.
+std::string next_step_after_log(const ProcessReport& process) {
+  if (process.has(Kind::kGpuFault)) {
+    return "to find the kernel and its argument, run: hipsentry run --deep -- YOUR COMMAND";
+  }
+  if (process.has(Kind::kOutOfMemory)) return "to see what holds the memory, run: hipsentry run -- YOUR COMMAND";
+  if (process.has(Kind::kHang))
+    return "to see where it hangs, run: hipsentry run --hang-timeout 60s -- YOUR COMMAND; for the machine's side: "
+           "hipsentry doctor";
+  return "to check the machine, run: hipsentry doctor";
+}
+
+/// Errors come before other failures, and the first to end has usually ended the others. Where `run` has not seen the
+/// ends, one that has exited by itself comes first, and then one that fell silent outside any call.
 auto failure_order(const ProcessReport& process) {
   const Summary& summary = process.model().summary;
   const Finding* error = process.first_error();
   const int stage = error != nullptr                               ? 0
-                    : process.judgement.verdict == Verdict::kClean ? 3
-                    : summary.exit_status                          ? 1
-                                                                   : 2;
-  const int64_t when =
-      stage > 1 ? 0 : process.header().start + (error != nullptr ? error->site.time : summary.last.time) / 1000;
+                    : process.judgement.verdict == Verdict::kClean ? 5
+                    : process.is_running                           ? 4
+                    : process.end || summary.exit_status           ? 1
+                    : process.open_calls().empty()                 ? 2
+                                                                   : 3;
+  const int64_t when = stage > 2          ? 0
+                       : error != nullptr ? process.time_of(error->site)
+                                          : process.end.value_or(process.time_of(summary.last));
   return std::tuple(stage, when, process.header().restart, process.header().rank, process.header().pid);
+}
+
+/// Puts a replay with only what a report shows in the whole one's place.
+void forget_details(ProcessReport& process) {
+  Replay& whole = *process.replay;
+  auto kept = std::make_unique<Replay>(whole.trace);
+  for (const StackId stack : stacks_shown_of(process)) {
+    for (const FrameId frame : whole.dictionary.stacks[stack].frames) {
+      kept->dictionary.frames.put(whole.dictionary.frames[frame]);
+      kept->dictionary.modules.put(whole.dictionary.modules[whole.dictionary.frames[frame].module]);
+    }
+    kept->dictionary.stacks.put(whole.dictionary.stacks[stack]);
+  }
+  kept->checker.model().summary = std::move(whole.checker.model().summary);
+  kept->checker.model().open_calls = std::move(whole.checker.model().open_calls);
+  kept->problems = std::move(whole.problems);
+  kept->damaged = whole.damaged;
+  kept->events = whole.events;
+  kept->first_seq = whole.first_seq;
+  process.replay = std::move(kept);
 }
 
 }  // namespace
 
 const Finding* ProcessReport::first_error() const {
   return !findings.empty() && findings.front().severity() == Severity::kError ? &findings.front() : nullptr;
+}
+
+bool ProcessReport::has(Kind kind) const {
+  return std::any_of(findings.begin(), findings.end(), [&](const Finding& finding) { return finding.kind == kind; });
 }
 
 std::vector<OpenCall> ProcessReport::open_calls() const {
@@ -90,9 +174,21 @@ std::vector<OpenCall> ProcessReport::open_calls() const {
   return calls;
 }
 
+const Crash* ProcessReport::crash() const {
+  const Summary& summary = model().summary;
+  return summary.crash && summary.exit_status != 0 ? &*summary.crash : nullptr;
+}
+
 std::string ProcessReport::ending() const {
   const Summary& summary = model().summary;
   if (summary.exit_status) return fmt::format("exited with {}", *summary.exit_status);
+  if (is_running) {
+    const std::vector<OpenCall> calls = open_calls();
+    return calls.empty() ? "it is still running"
+                         : fmt::format("it is still running, inside {}", calls.front().site.api.text());
+  }
+  if (const Crash* last = crash(); last != nullptr && last->site.seq == summary.last.seq)
+    return fmt::format("the trace ends with {}", last->signal.name.text());
   const char* source = header().logs.empty() ? "trace" : "log";
   if (const auto calls = open_calls(); !calls.empty())
     return fmt::format("the {} ends inside {}", source, calls.front().site.api.text());
@@ -115,62 +211,60 @@ bool Report::has_error() const {
                      [](const ProcessReport& process) { return process.first_error() != nullptr; });
 }
 
-std::vector<std::string> Report::coverage() const {
-  if (processes.empty()) return {};
-  Summary all;
+bool Report::fails(const std::vector<std::string>& fail_on) const {
+  bool is_named = std::count(fail_on.begin(), fail_on.end(), name_of(judgement.verdict)) != 0;
+  each_finding(
+      [&](const ProcessReport& /*process*/, const Finding& finding) { is_named |= finding.is_named_in(fail_on); });
+  return is_named;
+}
+
+void check_fail_on(const std::vector<std::string>& list) {
+  std::vector<std::string_view> words = {"error", "warning", "note", "not-attached", "unknown"};
+  for (const std::string_view kind : enum_names(Kind{})) words.push_back(kind);
+  for (const std::string& word : list) {
+    if (!is_one_of(word, words))
+      throw BadInput(fmt::format("--fail-on: '{}' is not one of {}", word, fmt::join(words, ", ")));
+  }
+}
+
+std::string Report::next_step() const {
   for (const ProcessReport& process : processes) {
-    const Summary& one = process.model().summary;
-    all.api_calls += one.api_calls;
-    all.driver_allocations += one.driver_allocations;
-    all.launches += one.launches;
-    all.opaque_launches += one.opaque_launches;
-    all.tensors += one.tensors;
-    all.reuses += one.reuses;
-    all.doubtful_ends += one.doubtful_ends;
+    if (process.model().summary.from_log && judgement.verdict != Verdict::kRuntime) return next_step_after_log(process);
+    const Finding* first = process.first_error();
+    const Summary& summary = process.model().summary;
+    if (first == nullptr || first->kind != Kind::kGpuFault || summary.mode.deep ||
+        judgement.verdict == Verdict::kRuntime)
+      continue;
+    if (first->blame == Verdict::kUnknown || (first->blame == Verdict::kApplication && first->use == StackId{}))
+      return "to find the kernel and its argument, run: hipsentry run --deep -- YOUR COMMAND";
   }
-  std::vector<std::string> lines;
-  if (all.api_calls == 0) {
-    lines.push_back(fmt::format("No HIP call was seen, so no call was checked; {} at the HSA level were recorded.",
-                                count_text(all.driver_allocations, "allocation")));
-  } else if (all.launches == 0) {
-    lines.push_back(fmt::format("Checked {}, none of them a kernel launch.", count_text(all.api_calls, "call")));
-  } else {
-    const uint64_t decoded = all.launches - std::min(all.launches, all.opaque_launches);
-    // Rounded down, so that 100% means all.
-    lines.push_back(
-        fmt::format("Checked {}. Kernel arguments were decoded for {} of {} ({:g}%).",
-                    count_text(all.api_calls, "call"), decoded, count_text(all.launches, "launch"),
-                    std::floor(1000.0 * static_cast<double>(decoded) / static_cast<double>(all.launches)) / 10));
-  }
-  lines.push_back(all.tensors > 0
-                      ? fmt::format("Tensors were visible: {} inside their segments.", all.tensors)
-                      : "Tensors were not visible, so misuse inside a caching allocator's segments was not checked.");
-  if (all.reuses > 0) {
-    lines.push_back(
-        fmt::format("Freed addresses were handed out again by {}, so a stale pointer to those looked valid. "
-                    "--hold-memory and --hold-addresses say how much is kept from reuse on ROCm.",
-                    count_text(all.reuses, "allocation")));
-  }
-  if (all.doubtful_ends > 0) {
-    lines.push_back(
-        fmt::format("Not judged: {} that may be the end of one block, or a wrong use of the next. "
-                    "--redzone 64 keeps blocks apart, except in pools.",
-                    count_text(all.doubtful_ends, "kernel argument")));
-  }
-  lines.emplace_back("Accesses inside a kernel are not seen unless they fault.");
-  return lines;
+  return "";
 }
 
 Report make_report(Inputs& inputs, const ReportOptions& options) {
-  Report report{
-      .runs = inputs.runs, .problems = inputs.problems, .remarks = inputs.remarks, .replayed = options.replay};
-  for (const Trace& trace : inputs.traces) {
-    ProcessReport& process = report.processes.emplace_back(analyse(trace, inputs.symbolizer, options));
+  Report report{.runs = inputs.runs,
+                .problems = inputs.problems,
+                .remarks = inputs.remarks,
+                .replayed = options.replay,
+                .until = options.until};
+  constexpr size_t kMostWhole = 4;
+  size_t whole = 0;
+  const ReplayOptions reading{.until = options.until.value_or(UINT64_MAX), .newest_checkpoint = !options.replay};
+  replay_each(inputs.traces, reading, [&](Replayed replayed) {
+    ProcessReport& process = report.processes.emplace_back(analyse(std::move(replayed), inputs, options));
     process.judgement = judge_process(process, report.runs, options.until);
-    report.problems.insert(report.problems.end(), process.replay->problems.begin(), process.replay->problems.end());
-  }
+    // The HTML export draws the blocks near an error, so the first few processes with one keep their model.
+    if (process.first_error() == nullptr || ++whole > kMostWhole) forget_details(process);
+  });
+  if (!inputs.selection.all_runs) leave_out_earlier_launches(report);
+  note_what_is_missing(report, inputs);
   std::stable_sort(report.processes.begin(), report.processes.end(),
                    [](const ProcessReport& a, const ProcessReport& b) { return failure_order(a) < failure_order(b); });
+  const auto has_failed = [](const ProcessReport& process) {
+    return process.end && process.judgement.verdict != Verdict::kClean;
+  };
+  if (!report.has_error() && std::count_if(report.processes.begin(), report.processes.end(), has_failed) > 1)
+    report.processes.front().ended_first = has_failed(report.processes.front());
   for (const std::string& path : inputs.symbolizer.rebuilt()) {
     report.remarks.push_back(fmt::format("{} has changed since the run, so its frames have no lines", path));
   }
@@ -179,7 +273,10 @@ Report make_report(Inputs& inputs, const ReportOptions& options) {
     report.remarks.emplace_back(
         "a log shows only part of what happened. For stacks and kernel arguments, run: hipsentry run -- YOUR COMMAND");
   }
-  report.judgement = judge_run(report, options.until.has_value());
+  const auto reached_until = [&](const ProcessReport& process) {
+    return options.until && process.model().summary.last.seq >= *options.until;
+  };
+  report.judgement = judge_run(report, std::any_of(report.processes.begin(), report.processes.end(), reached_until));
   return report;
 }
 

@@ -2,11 +2,18 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace hipsentry {
+
+/// What `run` has seen of a process that left a trace.
+struct RecordedProcess {
+  std::optional<int64_t> end;
+  uint64_t events = 0;
+};
 
 struct RunRecord {
   std::string id;
@@ -17,6 +24,8 @@ struct RunRecord {
   std::optional<int> exit_code;
   std::optional<int> signal;
   std::string obstacle;
+  std::map<std::string, RecordedProcess> processes;  ///< By Header::process.
+  std::filesystem::path folder;                      ///< Where the record was found.
 
   /// "exited with 3", "was killed by SIGABRT", "has not ended".
   std::string ending() const;

@@ -11,4 +11,7 @@ Judgement judge_process(const ProcessReport& process, const std::vector<RunRecor
 /// The processes must have been judged and sorted.
 Judgement judge_run(const Report& report, bool stopped_early);
 
+/// A command that succeeds may have ended its own workers, so that counts too.
+bool has_succeeded(const ProcessReport& process, const std::vector<RunRecord>& runs);
+
 }  // namespace hipsentry

@@ -1,26 +1,30 @@
 // What this machine's GPU set-up is, and what to change.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <glob.h>
 #include <unistd.h>
 
-#include <set>
-#include <sstream>
-
 #include "tools/commands/commands.h"
+#include "tools/diagnosis/installed.h"
+#include "tools/diagnosis/matching.h"
+#include "tools/diagnosis/targets.h"
 #include "tools/json.h"
+#include "tools/repro/runtime_library.h"
+#include "tools/self_test/planted_bugs.h"
+#include "tools/self_test/self_test.h"
+#include "tracer/base/text.h"
+#include "tracer/system/code_bundle.h"
 #include "tracer/system/gpu_topology.h"
 #include "tracer/system/host_memory.h"
 #include "tracer/system/settings.h"
 #include "tracer/system/small_files.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
 
 class Checkup {
  public:
-  explicit Checkup(std::string root) : root_(std::move(root)), ram_(read_host_ram(root_)) {
+  explicit Checkup(const DoctorArguments& arguments)
+      : root_(arguments.system_root), ram_(read_host_ram(root_)), facts_(read_machine_facts(root_)) {
     const std::string release = read_small_file(root_ + "/proc/sys/kernel/osrelease");
     fact("kernel", release.substr(0, release.find('\n')));
     fact("memory", fmt::format("{}, of which {} is available", size_text(ram_.total), size_text(ram_.available)),
@@ -33,6 +37,12 @@ class Checkup {
     check_runtimes();
     const std::vector<std::string> variables = gpu_settings(environ);
     fact("variables", variables.empty() ? "none set" : fmt::format("{}", fmt::join(variables, " ")), variables);
+    for (const std::string& program : arguments.programs)
+      add_facts(facts_, std::array{code_in_file(program).value_or(Fact{"no_code", program})});
+    Setup setup(facts_, variables);
+    check_settings(setup);
+    check_targets(setup);
+    check_known_bugs(setup, read_known_bugs(arguments.known_bugs, advice_));
     json["advice"] = advice_;
     for (const std::string& advice : advice_) text += "\n- " + printable(advice);
     text += advice_.empty() ? "\nNothing needs changing.\n" : "\n";
@@ -43,7 +53,7 @@ class Checkup {
 
  private:
   void line(std::string_view label, std::string_view value) {
-    text += fmt::format("{:<10} {}\n", label, printable(value));
+    text += fmt::format("{:<13} {}\n", label, printable(value));
   }
 
   void fact(const char* label, const std::string& value, const Json& data = nullptr) {
@@ -113,33 +123,9 @@ class Checkup {
     }
   }
 
-  std::vector<std::string> runtime_folders() const {
-    std::vector<std::string> folders = {"/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/opt/rocm*/lib"};
-    std::vector<std::string> prefixes = {"/usr", "/usr/local"};
-    const char* path = std::getenv("PATH");
-    std::istringstream entries(path != nullptr ? path : "");
-    for (std::string entry; std::getline(entries, entry, ':');)
-      prefixes.push_back(std::filesystem::path(entry).parent_path());
-    if (const char* home = std::getenv("HOME")) prefixes.push_back(std::string(home) + "/.local");
-    for (const std::string& prefix : prefixes) {
-      for (const char* below :
-           {"/lib", "/lib/python3*/*-packages/torch/lib", "/lib/python3*/*-packages/_rocm_sdk_core/lib"})
-        folders.push_back(prefix + below);
-    }
-    return folders;
-  }
-
   void check_runtimes() {
-    std::set<std::string> found;
-    for (const std::string& folder : runtime_folders()) {
-      glob_t matches{};
-      glob((root_ + folder + "/libamdhip64.so*").c_str(), 0, nullptr, &matches);
-      std::error_code dangling;
-      for (const char* match : std::span(matches.gl_pathv, matches.gl_pathc))
-        found.insert(std::filesystem::canonical(match, dangling));
-      globfree(&matches);
-    }
-    found.erase("");
+    const std::set<std::string> found = find_runtimes(root_);
+    for (const std::string& runtime : found) add_facts(facts_, facts_beside(runtime));
     for (const std::string& runtime : found)
       line("hip", runtime + (runtime.find("-packages/") != std::string::npos ? " (bundled with PyTorch)" : ""));
     if (found.empty()) line("hip", "no runtime found");
@@ -150,8 +136,59 @@ class Checkup {
           "may load.");
   }
 
+  void check_settings(const Setup& setup) {
+    constexpr uint64_t kLinuxDefaultMappings = 65530;
+    constexpr uint64_t kFewOpenFiles = 1024;
+    for (const char* name : {"driver", "mes", "iommu", "atomics", "open_files", "max_map_count"}) {
+      if (const auto values = setup.values_of(name); !values.empty())
+        fact(name, fmt::format("{}", fmt::join(values, ", ")));
+    }
+    const auto is_at_most = [&](const char* name, uint64_t limit) {
+      const std::vector<std::string> values = setup.values_of(name);
+      return !values.empty() && leading_number(values.front()).value_or(UINT64_MAX) <= limit;
+    };
+    if (is_at_most("open_files", kFewOpenFiles) && !json["gpus"].empty())
+      advice_.emplace_back(
+          "ulimit -n is low. Blocks that are shared or mapped can each take a descriptor, and then fail as out of "
+          "memory: raise it to 65536.");
+    if (is_at_most("max_map_count", kLinuxDefaultMappings - 1))
+      advice_.emplace_back(
+          "vm.max_map_count is below Linux's default. Each GPU block takes a mapping: raise it to 65530 or more.");
+  }
+
+  void check_targets(Setup& setup) {
+    for (const std::string& code : setup.values_of("code")) line("code", code);
+    for (const std::string& program : setup.values_of("no_code")) line("code", program + " has no GPU code of its own");
+    json["code"] = setup.values_of("code");
+    json["wrong_target"] = Json::array();
+    for (const Mismatch& mismatch : find_mismatches(setup)) {
+      json["wrong_target"].push_back({{"of", mismatch.of}, {"message", mismatch.message}, {"cure", mismatch.cure}});
+      advice_.push_back(fmt::format("wrong-target: {}; {}.", mismatch.message, mismatch.cure));
+    }
+    setup.add("mismatch", "none");  // Their known bugs would say the same again.
+  }
+
+  /// One that only the versions match is listed, and is no reason to change anything.
+  void check_known_bugs(const Setup& setup, const std::vector<KnownBug>& bugs) {
+    json["known_bugs"] = Json::array();
+    for (const Match& match : json["gpus"].empty() ? std::vector<Match>() : match_machine(bugs, setup)) {
+      const KnownBug& bug = match.bug;
+      json["known_bugs"].push_back({{"id", bug.id},
+                                    {"what", bug.what},
+                                    {"held", match.held},
+                                    {"not_checked", match.unchecked},
+                                    {"cure", bug.cure},
+                                    {"link", bug.link}});
+      if (!match.is_configuration) line("known bug", fmt::format("{} ({})", bug.what, bug.link));
+      if (match.is_configuration)
+        advice_.push_back(fmt::format("known-bug, since {}: {}; {}. See {}", fmt::join(match.held, " and "), bug.what,
+                                      bug.cure, bug.link));
+    }
+  }
+
   std::string root_;
   HostRam ram_;
+  std::vector<Fact> facts_;
   std::optional<uint64_t> ttm_limit_;
   std::string ttm_module_;
   std::vector<std::string> advice_;
@@ -160,9 +197,21 @@ class Checkup {
 }  // namespace
 
 int doctor_command(const DoctorArguments& arguments) {
-  const Checkup checkup(arguments.system_root);
-  fmt::print("{}", arguments.json ? json_text(checkup.json, 2) : checkup.text);
-  return kExitClean;
+  if (const std::string name = arguments.planted + arguments.planted_twin; !name.empty()) {
+    restart_for_runtime(arguments.runtime);
+    run_planted_bug(name, !arguments.planted.empty(), arguments.runtime);
+    return kExitClean;
+  }
+  Checkup checkup(arguments);
+  if (!arguments.json) fmt::print("{}", checkup.text);
+  int code = kExitClean;
+  if (arguments.self_test) {
+    const SelfTest test = run_self_test(arguments.runtime, !arguments.no_fault, arguments.json);
+    checkup.json["self_test"] = test.json;
+    code = test.failed > 0 ? kExitErrorFound : test.passed == 0 ? kExitCouldNot : kExitClean;
+  }
+  if (arguments.json) fmt::print("{}", json_text(checkup.json, 2));
+  return code;
 }
 
 }  // namespace hipsentry

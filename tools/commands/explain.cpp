@@ -3,11 +3,12 @@
 #include <charconv>
 
 #include "tools/analysis/history.h"
+#include "tools/analysis/replaying.h"
 #include "tools/commands/commands.h"
 #include "tools/render/report_json.h"
-#include "tracer/bad_input.h"
+#include "tracer/base/bad_input.h"
+#include "tracer/base/text.h"
 #include "tracer/report/finding_text.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
@@ -26,9 +27,9 @@ Address parse_address(const std::string& given) {
   return address;
 }
 
-std::string history_text(const History& history, const Replay& replay, Address address, TextStyle style) {
+std::string history_text(const History& history, const Replay& replay, Address address, const TextStyle& style) {
   std::string text = printable(fmt::format("{}: at the end, {} is {}", process_name(replay.trace.header), hex(address),
-                                           history.standing().text)) +
+                                           history.status().text)) +
                      "\n";
   if (history.dropped() > 0) text += fmt::format("  ({} left out)\n", count_text(history.dropped(), "earlier event"));
   for (const History::Entry& entry : history.entries()) {
@@ -44,7 +45,7 @@ std::string history_text(const History& history, const Replay& replay, Address a
 }
 
 Json history_json(const History& history, const Replay& replay) {
-  const History::Standing standing = history.standing();
+  const History::Status status = history.status();
   Json events = Json::array();
   for (const History::Entry& entry : history.entries()) {
     events.push_back({{"seq", entry.site.seq},
@@ -58,9 +59,9 @@ Json history_json(const History& history, const Replay& replay) {
   }
   return {{"rank", or_null(replay.trace.header.rank)},
           {"pid", replay.trace.header.pid},
-          {"state", standing.state},
-          {"text", standing.text},
-          {"block", standing.block ? range_json(*standing.block) : Json()},
+          {"state", status.state},
+          {"text", status.text},
+          {"block", status.block ? range_json(*status.block) : Json()},
           {"left_out", history.dropped()},
           {"history", events}};
 }
@@ -74,11 +75,11 @@ int explain_command(const ExplainArguments& arguments) {
   std::string text;
   Json processes = Json::array();
   for (const Trace& trace : inputs.traces) {
-    const auto replay = Inputs::open(trace);
+    const auto replay = open_replay(trace);
     History history(*replay, address);
-    Inputs::run(*replay, {.observe = [&](const Record& record) { history.observe(record); }});
+    run_replay(*replay, {.observe = [&](const Record& record) { history.observe(record); }});
     inputs.problems.insert(inputs.problems.end(), replay->problems.begin(), replay->problems.end());
-    if (history.entries().empty() && !history.standing().block) continue;
+    if (history.entries().empty() && !history.status().block) continue;
     for (const History::Entry& entry : history.entries())
       inputs.symbolizer.resolve(replay->dictionary, entry.site.stack);
     text += history_text(history, *replay, address, {arguments.output.full_stacks});

@@ -4,26 +4,27 @@
 #include <unistd.h>
 
 #include "tools/commands/commands.h"
+#include "tools/files.h"
+#include "tools/launch/end_watcher.h"
 #include "tools/launch/preload.h"
 #include "tools/launch/supervise.h"
 #include "tools/render/report_json.h"
 #include "tools/render/report_text.h"
-#include "tracer/options.h"
+#include "tools/render/suppression_rules.h"
+#include "tracer/base/text.h"
 #include "tracer/report/suppressions.h"
+#include "tracer/system/options.h"
 #include "tracer/system/settings.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
 
 namespace fs = std::filesystem;
 
-int64_t microseconds_now() {
-  return std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch())
-      .count();
-}
-
 void complain(std::string_view problem) { fmt::print(stderr, "hipsentry: warning: {}\n", printable(problem)); }
+
+/// Whether the exit code is to tell of the findings.
+bool is_gate(const Options& options) { return options.error_exit_code || !options.fail_on.empty(); }
 
 /// Turns the flags into the shim's variables. A mistake stops the run here, before the program has done any work.
 Options export_options(const RunArguments& arguments) {
@@ -45,9 +46,14 @@ Options export_options(const RunArguments& arguments) {
     read_suppressions(options.suppress);
     setenv("HIPSENTRY_SUPPRESS", fs::absolute(options.suppress).c_str(), 1);
   }
+  check_fail_on(options.fail_on);
+  if (!options.record && is_gate(options))
+    throw BadInput("--fail-on and --error-exitcode need checks, which --record off or HIPSENTRY_RECORD turns off");
+  read_known_bugs(options.known_bugs, complaints);
   const char* output = std::getenv("HIPSENTRY_OUTPUT");
+  const std::time_t now = std::time(nullptr);
   if (output == nullptr || *output == '\0')
-    options.output = fmt::format("hipsentry-{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
+    options.output = fmt::format("hipsentry-{:%Y%m%d-%H%M%S}-{}", *std::localtime(&now), getpid());
   return options;
 }
 
@@ -75,39 +81,63 @@ fs::path usable_folder(const fs::path& wanted, const RunRecord& record) {
   }
 }
 
-/// The binaries are here now, and may not be where the trace is read.
-void store_symbols(Inputs& inputs, Report& report, const fs::path& folder) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
-  for (ProcessReport& process : report.processes) {
-    Dictionary& dictionary = process.replay->dictionary;
+/// Returns whether the run fails, by --fail-on.
+bool report_run(const fs::path& folder, RunRecord& record, const std::map<std::string, int64_t>& ends,
+                const Options& options, const OutputArguments& output) {
+  Inputs inputs({folder}, {.only_run = record.id, .known_bugs = options.known_bugs});
+  // Another run may share the folder, so not every end is of this one's.
+  for (const Trace& trace : inputs.traces) {
+    if (const auto end = ends.find(trace.header.process); end != ends.end())
+      record.processes[end->first].end = end->second;
+  }
+  inputs.runs = {record};
+  // The binaries are here now, and may not be where the trace is read.
+  std::chrono::steady_clock::duration time_left = std::chrono::seconds(3);
+  const auto resolve_all = [&](Dictionary& dictionary) {
+    const auto deadline = std::chrono::steady_clock::now() + time_left;
     for (const auto& [id, stack] : dictionary.stacks) {
       if (std::chrono::steady_clock::now() < deadline) inputs.symbolizer.resolve(dictionary, id);
     }
-  }
-  if (!report.processes.empty()) inputs.symbolizer.store(folder);
-}
-
-/// Returns whether there was an error finding.
-bool report_run(const fs::path& folder, const RunRecord& record, const OutputArguments& output) {
-  Inputs inputs({folder}, {.only_run = record.id});
-  inputs.runs = {record};
-  Report report = make_report(inputs, {});
+    time_left = deadline - std::chrono::steady_clock::now();
+  };
+  Report report = make_report(inputs, {.visit_stacks = resolve_all});
+  for (const ProcessReport& process : report.processes)
+    record.processes[process.header().process].events = process.model().summary.last.seq;
   try {
     record.store(folder);
-    store_symbols(inputs, report, folder);
+    if (!report.processes.empty()) inputs.symbolizer.store(folder);
   } catch (const BadInput& problem) {
     report.problems.emplace_back(problem.what());
     if (report.judgement.verdict > Verdict::kUnknown)
       report.judgement = {Verdict::kUnknown, "the trace could not be written"};
   }
   if (output.json) {
-    fmt::print("{}", json_text(report_json(report)));
+    fmt::print("\n{}", json_text(report_json(report)));  // The command's last line may have no end.
   } else {
-    fmt::print(stderr, "\n==== hipsentry: {} {} ====\n{}{}", printable(record.program), record.ending(),
-               report_text(report, {output.full_stacks}),
-               report.processes.empty() ? "" : fmt::format("trace: {}\n", printable(folder.native())));
+    const ReportStyle style{{output.full_stacks, wants_colour(STDERR_FILENO)}, output.notes, options.fail_on};
+    fmt::print(stderr, "\n==== hipsentry: {} {} ====\n{}", printable(record.program), record.ending(),
+               report_text(report, style, report.processes.empty() ? "" : folder.native()));
   }
-  return report.has_error();
+  try {
+    if (!options.gen_suppressions.empty()) write_file(options.gen_suppressions, suppression_rules(report));
+  } catch (const BadInput& problem) {
+    complain(problem.what());
+  }
+  return report.fails(options.fail_on);
+}
+
+/// The exit code that a shell has for that.
+int complain_of_start(const std::system_error& problem) {
+  fmt::print(stderr, "hipsentry: {}\n", printable(problem.what()));
+  return problem.code() == std::errc::no_such_file_or_directory ? 127 : 126;
+}
+
+int run_unrecorded(const std::vector<std::string>& command) {
+  try {
+    return end_like(supervise(command));
+  } catch (const std::system_error& problem) {
+    return complain_of_start(problem);
+  }
 }
 
 }  // namespace
@@ -115,6 +145,7 @@ bool report_run(const fs::path& folder, const RunRecord& record, const OutputArg
 int run_command(const RunArguments& arguments) {
   const Options options = export_options(arguments);
   arrange_preload();
+  if (!options.record) return run_unrecorded(arguments.command);
   RunRecord record{.host = host_name(),
                    .program = arguments.command.front(),
                    .start = microseconds_now(),
@@ -125,25 +156,29 @@ int run_command(const RunArguments& arguments) {
   setenv(kRunVariable, record.id.c_str(), 1);
 
   int status = 0;
+  EndWatcher watcher(folder);
   try {
     status = supervise(arguments.command);
   } catch (const std::system_error& problem) {
     std::error_code ignored;
     fs::remove(record.path_in(folder), ignored);
     fs::remove(folder, ignored);  // Only if it is empty.
-    fmt::print(stderr, "hipsentry: {}\n", printable(problem.what()));
-    return problem.code() == std::errc::no_such_file_or_directory ? 127 : 126;
+    return complain_of_start(problem);
   }
   record.end = microseconds_now();
+  const std::map<std::string, int64_t> ends = watcher.finish();
   if (WIFEXITED(status)) record.exit_code = WEXITSTATUS(status);
   if (WIFSIGNALED(status)) record.signal = WTERMSIG(status);
 
   try {
-    if (report_run(folder, record, arguments.output) && arguments.error_exit_code) return *arguments.error_exit_code;
+    const bool fails = report_run(folder, record, ends, options, arguments.output);
+    return fails && is_gate(options) ? options.error_exit_code.value_or(kExitErrorFound) : end_like(status);
+  } catch (const std::bad_alloc&) {
+    std::fputs("hipsentry: no report: this machine has no memory left for reading the trace\n", stderr);
   } catch (const std::exception& problem) {
     std::fprintf(stderr, "hipsentry: no report: %s\n", printable(problem.what()).c_str());
   }
-  return end_like(status);
+  return is_gate(options) ? options.error_exit_code.value_or(kExitCouldNot) : end_like(status);
 }
 
 }  // namespace hipsentry

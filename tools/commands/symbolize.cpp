@@ -2,12 +2,13 @@
 #include <unistd.h>
 
 #include "tools/analysis/inputs.h"
+#include "tools/analysis/replaying.h"
 #include "tools/commands/commands.h"
 #include "tools/files.h"
-#include "tracer/bad_input.h"
-#include "tracer/format/decoder.h"
-#include "tracer/format/line_reader.h"
-#include "tracer/text.h"
+#include "tracer/base/bad_input.h"
+#include "tracer/base/text.h"
+#include "tracer/read/decoder.h"
+#include "tracer/read/line_reader.h"
 
 namespace hipsentry {
 namespace {
@@ -40,7 +41,7 @@ int symbolize_command(const std::vector<std::string>& paths) {
     Inputs inputs({path}, {.all_runs = true});
     for (const Trace& trace : inputs.traces) {
       Replay replay(trace);
-      Inputs::run(replay, {});
+      run_replay(replay, {});
       for (const auto& [id, stack] : replay.dictionary.stacks) inputs.symbolizer.resolve(replay.dictionary, id);
     }
     fmt::print("wrote {}\n", printable(inputs.symbolizer.store(folder_of(path)).native()));

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "tracer/checks/phrases.h"
-#include "tracer/text.h"
+#include "tools/analysis/replaying.h"
+#include "tracer/base/text.h"
+#include "tracer/report/phrases.h"
 
 namespace hipsentry {
 namespace {
@@ -48,7 +49,7 @@ std::string memory_chart(const ProcessReport& process) {
   const int64_t end = process.model().summary.last.time;
   std::optional<int64_t> start;
   uint64_t level = 0;
-  Inputs::run(
+  run_replay(
       replay, {.observe = [&](const Record& record) {
         if (!start) start = record.site.time;
         const auto column = static_cast<size_t>(
@@ -68,6 +69,39 @@ std::string memory_chart(const ProcessReport& process) {
                     kWidth / kColumns);
   return figure("Memory over time", fmt::format(R"(<path class="live" d="{}V{}Z"/>)", path, kTop + kHeight),
                 size_text(peak), "0", duration_text(*start), duration_text(end));
+}
+
+std::string flame_graph(const MemoryReport& memory) {
+  constexpr double kFullWidth = 900;
+  constexpr size_t kRow = 20;
+  constexpr double kLetter = 7.3;
+  std::map<std::vector<std::string>, uint64_t> boxes;  // In this order, a caller comes just before all that it calls.
+  for (const MemoryReport::Branch& branch : memory.branches) {
+    for (auto end = branch.frames.begin(); end != branch.frames.end();)
+      boxes[{branch.frames.begin(), ++end}] += branch.bytes;
+  }
+  std::string shapes;
+  std::vector<double> next_x = {0};
+  size_t rows = 0;
+  for (const auto& [path, bytes] : boxes) {
+    const size_t row = path.size() - 1;
+    const double x = next_x[row];
+    const double width = kFullWidth * share(static_cast<double>(bytes), static_cast<double>(memory.peak.held));
+    next_x.resize(row + 1);
+    next_x[row] += width;
+    next_x.push_back(x);
+    rows = std::max(rows, row + 1);
+    const std::string label = fmt::format("{}, {}", path.back(), size_text(bytes));
+    const auto letters = static_cast<size_t>(width / kLetter);
+    shapes += fmt::format(
+        R"(<g><title>{}</title><rect class="live flame" x="{:.1f}" y="{}" width="{:.1f}" height="{}"/><text x="{:.1f}" y="{}">{}</text></g>)",
+        escaped(label), x, row * kRow, width, kRow - 1, x + 3, row * kRow + 14,
+        letters > 6 ? escaped(abbreviate(label, letters - 3)) : "");
+  }
+  return rows == 0
+             ? ""
+             : fmt::format(R"(<svg viewBox="0 0 900 {}" role="img" aria-label="Flame graph of the peak">{}</svg>)",
+                           rows * kRow, shapes);
 }
 
 std::string address_chart(const ProcessReport& process, const Finding& finding) {

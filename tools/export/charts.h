@@ -11,6 +11,9 @@ std::string escaped(std::string_view text);
 /// GPU memory in use, over all devices, against time.
 std::string memory_chart(const ProcessReport& process);
 
+/// Each stack at the peak, as wide as the memory that it held. Callers are above what they call.
+std::string flame_graph(const MemoryReport& memory);
+
 /// The blocks around the finding's address, as lifetimes: time runs right, and addresses up.
 std::string address_chart(const ProcessReport& process, const Finding& finding);
 

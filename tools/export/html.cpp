@@ -5,7 +5,7 @@
 #include "tools/export/charts.h"
 #include "tools/export/exporters.h"
 #include "tools/render/report_text.h"
-#include "tracer/text.h"
+#include "tracer/base/text.h"
 
 namespace hipsentry {
 namespace {
@@ -25,14 +25,16 @@ article { border-left: 4px solid var(--note); padding: 0 1em .3em; margin: 1em 0
 td { padding: .1em 1em .1em 0; vertical-align: top; } td:first-child { text-align: right; white-space: nowrap; }
 svg text { font: 12px monospace; fill: currentColor; } .plot { fill: none; stroke: var(--line); }
 .live { fill: var(--live); opacity: .6; } .freed { fill: var(--warning); opacity: .6; }
-circle { fill: var(--error); } .guide { stroke: var(--error); stroke-dasharray: 3 4; }
+.flame { stroke: Canvas; } circle { fill: var(--error); } .guide { stroke: var(--error); stroke-dasharray: 3 4; }
 </style>
 )";
 
-std::string finding_html(const ProcessReport& process, const Finding& finding) {
+std::string finding_html(const FoldedFinding& entry) {
+  const ProcessReport& process = *entry.process;
+  const Finding& finding = *entry.finding;
   // The first two lines of the text are its heading and its message.
-  const auto stacks = [&](TextStyle style) {
-    const std::string text = finding_text(finding, process.dictionary(), process.name(), style);
+  const auto stacks = [&](const TextStyle& style) {
+    const std::string text = folded_text(entry, style);
     return escaped(text.substr(text.find('\n', text.find('\n') + 1) + 1));
   };
   const bool pictured = finding.severity() == Severity::kError && finding.address;
@@ -49,70 +51,53 @@ std::string finding_html(const ProcessReport& process, const Finding& finding) {
       stacks({true}));
 }
 
-/// Tensors where they were seen, since a framework's segments say little.
-std::string holders_html(const ProcessReport& process, Symbolizer& symbolizer) {
+std::string holders_html(std::string_view heading, const MemoryReport& memory, uint64_t (*measure)(const MemoryLine&)) {
   constexpr size_t kMostHolders = 8;
-  Gauge fullest;
-  for (const Device& device : process.model().summary.devices) {
-    for (const Gauge& gauge : {device.used, device.redirected}) fullest = gauge.peak > fullest.peak ? gauge : fullest;
-  }
-  // The driver's allocation becomes the program's block in the event after it.
-  bool by_driver = false;
-  const auto until = [&](uint64_t seq) {
-    auto opened = Inputs::open(process.replay->trace);
-    Inputs::run(*opened, {.until = seq, .observe = [&](const Record& record) {
-                            by_driver = std::holds_alternative<DriverAlloc>(record.event);
-                          }});
-    return opened;
-  };
-  auto replay = until(fullest.peak_seq);
-  if (by_driver) replay = until(fullest.peak_seq + 1);
-  const Model& model = replay->checker.model();
-  std::map<StackId, uint64_t> bytes;
-  const auto count = [&](const auto& table) {
-    for (const Block& block : table.live()) bytes[block.alloc.stack] += block.range.size;
-  };
-  count(model.tensors);
-  if (bytes.empty()) {
-    count(model.blocks);
-    count(model.mappings);
-  }
-  std::multimap<uint64_t, StackId, std::greater<>> largest;
-  for (const auto& [stack, size] : bytes) largest.emplace(size, stack);
+  std::vector<const MemoryLine*> lines = memory.ranked(measure);
+  lines.resize(std::min(lines.size(), kMostHolders));
   std::string rows;
-  size_t listed = 0;
-  for (const auto& [size, stack] : largest) {
-    if (++listed > kMostHolders) break;
-    symbolizer.resolve(replay->dictionary, stack);
-    rows += fmt::format("<tr><td>{}<td>", size_text(size));
-    const char* separator = "";
-    for (const Place& place : folded(places_of(replay->dictionary, stack), 3)) {
-      rows += fmt::format("{}{} <code>{}</code>", std::exchange(separator, " &larr; "), escaped(place.short_function()),
-                          escaped(place.where()));
-    }
+  for (const MemoryLine* line : lines)
+    rows += fmt::format("<tr><td>{}<td>{}", size_text(measure(*line)), escaped(line->text()));
+  return rows.empty() ? "" : fmt::format("<h3>{}</h3><table>{}</table>", heading, rows);
+}
+
+/// The first of the group is drawn.
+std::string memory_html(const std::vector<const ProcessReport*>& group) {
+  const ProcessReport& first = *group.front();
+  std::string html = fmt::format("<h2>Memory of {}</h2><p>{}</p>", escaped(first.name()), escaped(first.ending()));
+  for (const Device& device : first.model().summary.devices)
+    html += fmt::format("<p>{}</p>", escaped(device_text(device)));
+  html += memory_chart(first) + holders_html("Grown over the run", first.memory, bytes_grown) +
+          holders_html("Largest holders at the peak", first.memory, bytes_at_peak) + flame_graph(first.memory) +
+          holders_html(first.is_running ? "Held now" : "Held at the end", first.memory, bytes_now);
+  if (group.size() == 1) return html + "\n";
+  html += fmt::format("<details><summary>The same ending in {}</summary>",
+                      escaped(names_text({group.begin() + 1, group.end()})));
+  for (const ProcessReport* other : std::span(group).subspan(1)) {
+    html += fmt::format("<h3>{} held {} at its peak</h3>", escaped(other->name()), size_text(other->memory.peak.held)) +
+            holders_html("Grown over the run", other->memory, bytes_grown);
   }
-  const bool rotated_away = replay->events == 0;
-  return rows.empty() ? ""
-                      : fmt::format("<h3>Largest holders {}</h3><table>{}</table>",
-                                    rotated_away ? "where the kept trace starts, after the peak" : "at the peak", rows);
+  return html + "</details>\n";
 }
 
 }  // namespace
 
-std::string html_report(const Report& report, Symbolizer& symbolizer) {
+std::string html_report(const Report& report) {
   std::string page = fmt::format("{}<h1>Verdict: {}</h1><p>{}</p>\n<h2>Findings</h2>\n", kHead,
                                  name_of(report.judgement.verdict), escaped(report.judgement.evidence));
-  const size_t without_findings = page.size();
-  report.each_finding(
-      [&](const ProcessReport& process, const Finding& finding) { page += finding_html(process, finding); });
-  if (page.size() == without_findings) page += "<p>None.</p>";
-  for (const ProcessReport& process : report.processes) {
-    page += fmt::format("<h2>Memory of {}</h2><p>{}</p>", escaped(process.name()), escaped(process.ending()));
-    for (const Device& device : process.model().summary.devices)
-      page += fmt::format("<p>{}</p>", escaped(device_text(device)));
-    page += memory_chart(process) + holders_html(process, symbolizer) + "\n";
+  std::string findings;
+  std::string notes;
+  for (const FoldedFinding& entry : fold_findings(report)) {
+    const bool is_minor = entry.finding->severity() == Severity::kNote && entry.finding->kind != Kind::kKnownBug;
+    (is_minor ? notes : findings) += finding_html(entry);
   }
-  page += "<h2>What was checked</h2>";
+  page += findings.empty() ? "<p>No error and no warning.</p>" : findings;
+  if (!notes.empty()) page += "<details><summary>Notes</summary>" + notes + "</details>";
+  for (const auto& group : fold_processes(report)) page += memory_html(group);
+  page += "<h2>Environment</h2><table>";
+  for (const auto& [label, text] : environment_of(report))
+    page += fmt::format("<tr><td>{}<td>{}", label, escaped(text));
+  page += "</table>\n<h2>What was checked</h2>";
   for (const auto& lines : {report.coverage(), report.remarks, report.problems}) {
     for (const std::string& line : lines) page += fmt::format("<p>{}</p>", escaped(line));
   }

@@ -2,9 +2,10 @@
 // tensor was seen, each block is both.
 #include <utility>
 
+#include "tools/analysis/replaying.h"
 #include "tools/export/exporters.h"
+#include "tracer/base/text.h"
 #include "tracer/report/places.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
@@ -51,10 +52,10 @@ class Pickle {
 class Snapshot {
  public:
   Snapshot(const ProcessReport& process, Symbolizer& symbolizer)
-      : replay_(Inputs::open(process.replay->trace)),
+      : replay_(open_replay(process.replay->trace)),
         symbolizer_(symbolizer),
         has_tensors_(process.model().summary.tensors > 0) {
-    Inputs::run(*replay_, {.observe = [this](const Record& record) { observe(record); }});
+    run_replay(*replay_, {.observe = [this](const Record& record) { observe(record); }});
   }
 
   std::string pickled() {
@@ -135,7 +136,7 @@ class Snapshot {
         if (freed.free.seq <= noted || freed.free.seq < replay_->first_seq) break;
         ended(freed);
       }
-      if (!history.empty()) noted = history.back().get().free.seq;
+      if (!history.empty()) noted = history.back().free.seq;
     }
   }
 

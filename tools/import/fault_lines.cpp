@@ -1,133 +1,75 @@
 #include "tools/import/fault_lines.h"
 
-#include <fmt/format.h>
-
 #include "tools/import/log_text.h"
-#include "tracer/text.h"
+#include "tools/import/speaker.h"
+#include "tracer/base/text.h"
 
 namespace hipsentry {
 namespace {
 
-constexpr size_t kLongestQuote = 200;
-
-std::string quote(std::string_view text) {
-  while (!text.empty() && std::string_view(".`\"] ").find(text.back()) != std::string_view::npos) text.remove_suffix(1);
-  return abbreviate(std::string(text), kLongestQuote);
+/// A short address counts only if its line goes on as the runtime's does.
+Fault fault_at(std::string_view text) {
+  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789abcdefx"));
+  const std::string_view rest = text.substr(number.size());
+  const bool goes_on = starts_with_any(rest, names(".", ",", "(", " (", " Reason")) && !rest.starts_with("..");
+  const std::optional<uint64_t> address = leading_hex(text);
+  if (address && (goes_on || digits_of_final_address(number) >= kAddressDigits)) return {.address = {*address}};
+  return {.no_address = true, .address_is_cut = true};
 }
 
-std::string pci_address_in(std::string_view line) {
-  const std::string_view rest = after(line, "amdgpu ").value_or("");
-  return rest.size() >= 12 && rest[4] == ':' && rest[7] == ':' ? std::string(rest.substr(0, 12)) : "";
+std::optional<FaultCause> cause_in(std::string_view text) {
+  if (after(text, "APERTURE_VIOLATION")) return FaultCause::kApertureViolation;
+  if (contains_any(text, names("ILLEGAL_INSTRUCTION", "an illegal instruction")))
+    return FaultCause::kIllegalInstruction;
+  if (contains_any(text, names("ECC_ERROR", "reason :ECC"))) return FaultCause::kEccError;
+  if (contains_any(text, names("HSA_STATUS_ERROR_EXCEPTION", "ASSERT_TRAP", "evice-side assert")))
+    return FaultCause::kTrap;
+  return after(text, "INVALID_PACKET_FORMAT") ? std::optional(FaultCause::kQueueError) : std::nullopt;
 }
 
-std::string client_name(uint32_t client) {
-  constexpr auto kClients = names("the command fetcher (CPF)", "the compute command processor (CPC)",
-                                  "the graphics command processor (CPG)", "the RLC", "a kernel's vector access (TCP)",
-                                  "a kernel's instruction fetch (SQC)", "a kernel's scalar access (SQC)", "the SQG",
-                                  "client 12", "a copy engine (SDMA0)", "a copy engine (SDMA1)", "the GCR");
-  constexpr uint32_t kFirstNamed = 4;
-  return client - kFirstNamed < kClients.size() ? std::string(kClients[client - kFirstNamed])
-                                                : fmt::format("client {}", client);
+std::optional<Fault> read_debug_agents_line(std::string_view line) {
+  if (const auto page = after(line, "Faulting page:")) return fault_at(*page);
+  if (const auto name = after(line, "Disassembly for function"))
+    return Fault{.no_address = true, .kernel = quote(name->substr(0, name->rfind(':')))};
+  const std::string_view reason = after(line, ": pc=0x") ? after(line, "(stopped, reason:").value_or("") : "";
+  if (!cause_in(reason) && !after(reason, "MEMORY_VIOLATION")) return std::nullopt;
+  const std::string_view entry = after(after(line, "kernel_code_entry=").value_or(""), "<").value_or("");
+  return Fault{.reason = "a wave stopped with " + quote(reason.substr(0, reason.find(')'))),
+               .no_address = true,
+               .cause = cause_in(reason),
+               .kernel = quote(entry.substr(0, entry.rfind('>')))};
 }
 
 }  // namespace
 
 std::optional<Fault> read_fault_line(std::string_view line) {
-  if (contains_any(line, names("Memory access fault by GPU", "Memory critical error by agent"))) {
-    const auto address = hex_after(line, "on address");
-    Fault fault{
-        .address = {address.value_or(0)}, .reason = quote(after(line, "Reason:").value_or("")), .no_address = !address};
+  if (after(line, "Memory access fault by")) {
+    Fault fault = fault_at(after(line, "on address").value_or(""));
+    fault.reason = quote(after(line, "Reason:").value_or(""));
     fault.read_only = fault.reason.find("read-only") != std::string::npos;
     if (after(line, "may not be exact")) fault.details.emplace_back("the address may not be exact");
     return fault;
   }
-  if (const auto address = after(line, "Memory Fault Error") ? hex_after(line, "faulting addr:") : std::nullopt) {
-    Fault fault{.address = {*address}};
-    if (const auto kernel = after(line, "kernel:"))
-      fault.details.push_back("the runtime names the kernel " + quote(*kernel));
+  if (const auto rest = after(line, "Memory Fault Error")) {
+    const auto address = after(*rest, "faulting addr:");
+    Fault fault = address ? fault_at(*address) : Fault{.reason = "Memory Fault Error", .no_address = true};
+    const std::string_view kernel = after(*rest, "kernel:").value_or("");
+    fault.kernel = quote(kernel.substr(0, kernel.rfind(']')));
     return fault;
   }
-  for (const std::string_view sign : {"HW Exception by GPU", "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
-                                      "HSA_STATUS_ERROR_MEMORY_FAULT", "an illegal memory access was encountered"}) {
+  if (contains_any(line, names("Device-side assertion", "] Assertion `")))
+    return Fault{.reason = quote(line.substr(prefix_of(line).length)), .no_address = true, .cause = FaultCause::kTrap};
+  if (std::optional<Fault> fault = read_debug_agents_line(line)) return fault;
+  constexpr auto kSigns =
+      names("HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION", "HSA_STATUS_ERROR_MEMORY_FAULT", "HSA_STATUS_ERROR_EXCEPTION",
+            "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION", "HSA_STATUS_ERROR_INVALID_PACKET_FORMAT",
+            "HSA_AMD_GPU_MEMORY_FAULT_EVENT", "reason :ECC", "an illegal memory access was encountered",
+            "an illegal instruction was encountered", "device-side assert triggered", "unspecified launch failure");
+  for (const std::string_view sign : kSigns) {
     if (const size_t at = line.find(sign); at != std::string_view::npos)
-      return Fault{.reason = quote(line.substr(at)), .no_address = true};
+      return Fault{.reason = quote(line.substr(at)), .no_address = true, .cause = cause_in(sign)};
   }
   return std::nullopt;
-}
-
-/// The fault status register, in words.
-static std::string decode_fault_status(uint32_t status, bool graphics_hub, bool gfx8) {
-  const auto bits = [&](unsigned first, unsigned count) { return status >> first & ((1U << count) - 1); };
-  if (gfx8) return fmt::format("a {} by client {}", bits(24, 1) != 0 ? "write" : "read", bits(12, 9));
-  const bool write = bits(18, 1) != 0;
-  const char* page = bits(4, 1) != 0   ? "an unmapped page"
-                     : bits(6, 1) != 0 ? "a read-only page"
-                     : bits(7, 1) != 0 ? "a no-execute page"
-                                       : "a protected page";
-  std::string text =
-      fmt::format("{} {}, by {}", write ? "a write to" : "a read of", page,
-                  graphics_hub ? client_name(bits(9, 9)) : fmt::format("memory hub client {}", bits(9, 9)));
-  if (bits(0, 1) != 0) text += "; more faults followed";
-  if (bits(20, 4) == 0) text += "; VMID 0 points to the driver or firmware";
-  if (status == 0x00800932) text += "; on gfx1151 this is the sign of MES firmware 0x83, which needs replacing";
-  return text;
-}
-
-bool KernelLog::read(std::string_view line, uint64_t number) {
-  Pieces piece;
-  if (after(line, "page fault (src_id")) {
-    piece = {.ring = decimal_after(line, "ring:"),
-             .vmid = decimal_after(line, "vmid:"),
-             .graphics_hub = !after(line, "[mmhub")};
-  } else if (const auto address = hex_after(line, "in page starting at address")) {
-    piece.address = address;
-  } else if (const auto page = hex_after(line, "PROTECTION_FAULT_ADDR ")) {
-    piece.address = *page * kPageSize;
-  } else if (const auto status = after(line, "PROTECTION_FAULT_STATUS")) {
-    piece = {.status = hex_after(*status, "0x"), .gfx8 = after(line, "VM_CONTEXT1").has_value()};
-  } else if (!after(line, "amdgpu") || !after(line, "rocess ") || !after(line, " thread ")) {
-    return false;
-  }
-  const std::string gpu = pci_address_in(line);
-  Pieces& open = open_[gpu];
-  if ((piece.ring && open.ring) || (piece.address && open.address) || (piece.status && open.status)) close(gpu, open);
-  if (piece.ring)
-    std::tie(open.ring, open.vmid, open.graphics_hub) = std::tie(piece.ring, piece.vmid, piece.graphics_hub);
-  if (piece.status) std::tie(open.status, open.gfx8) = std::tie(piece.status, piece.gfx8);
-  if (piece.address) open.address = piece.address;
-  if (piece.address || open.line == 0) open.line = number;
-  const std::string_view process = after(line, "rocess ").value_or("");
-  if (const size_t end = process.find(" thread "); end != std::string_view::npos && !process.starts_with("pid 0"))
-    open.process = quote(process.substr(0, end));
-  return true;
-}
-
-void KernelLog::close(const std::string& gpu, Pieces& pieces) {
-  constexpr size_t kMostFaults = 50;
-  constexpr uint64_t kRingNotPresent = 0x08;
-  constexpr uint64_t kRingWrite = 0x20;
-  Fault fault{.address = {pieces.address.value_or(0)}, .no_address = !pieces.address};
-  const auto status = static_cast<uint32_t>(pieces.status.value_or(0));
-  // The newest hubs lay the register out differently, which shows in a VMID that is not the printed one.
-  const bool understood = status != 0 && (pieces.gfx8 || !pieces.vmid || *pieces.vmid == (status >> 20 & 15));
-  if (understood) {
-    fault.details.push_back(
-        fmt::format("status {:#010x}: {}", status, decode_fault_status(status, pieces.graphics_hub, pieces.gfx8)));
-  } else if (pieces.ring && (*pieces.ring & kRingNotPresent) != 0) {
-    fault.details.push_back(fmt::format("ring {}: {} an unmapped page", *pieces.ring,
-                                        (*pieces.ring & kRingWrite) != 0 ? "a write to" : "a read of"));
-  }
-  if (!pieces.process.empty())
-    fault.details.push_back(
-        fmt::format("in process {}{}", pieces.process, gpu.empty() ? "" : ", on the GPU at " + gpu));
-  if ((pieces.address || pieces.status || pieces.ring) && entries_.size() < kMostFaults)
-    entries_.push_back({fault, pieces.line});
-  pieces = {};
-}
-
-std::vector<KernelLog::Entry> KernelLog::finish() {
-  for (auto& [gpu, pieces] : open_) close(gpu, pieces);
-  return std::move(entries_);
 }
 
 }  // namespace hipsentry

@@ -2,160 +2,137 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
-#include <chrono>
-#include <filesystem>
-#include <utility>
-
+#include "tools/import/crashes.h"
+#include "tools/import/fact_lines.h"
 #include "tools/import/fault_lines.h"
+#include "tools/import/log_lines.h"
 #include "tools/import/log_text.h"
-#include "tools/import/logged_process.h"
-#include "tools/progress.h"
-#include "tracer/bad_input.h"
-#include "tracer/text.h"
+#include "tools/import/trouble_lines.h"
+#include "tracer/base/bad_input.h"
+#include "tracer/base/text.h"
 
 namespace hipsentry {
 namespace {
 
-/// Which process a line is from, as far as the line says.
-struct Speaker {
-  std::optional<int32_t> rank;
-  uint32_t pid = 0;
+constexpr const char* kCutLines = "the log's long lines are cut off, as by a pager; the file itself may say more";
 
-  explicit Speaker(std::string_view line = "") {
-    for (const std::string_view prefix : {"[rank", "[default"}) {
-      if (const auto number = decimal_after(line, prefix); number && !rank && *number <= INT32_MAX)
-        rank = static_cast<int32_t>(*number);
-    }
-    const auto number = after(line, "[pid:") ? decimal_after(line, "[pid:")
-                        : after(line, ": [") ? decimal_after(line, " us:")
-                                             : std::nullopt;
-    pid = static_cast<uint32_t>(number.value_or(0));
-  }
-};
+std::vector<std::string> names_of(std::vector<std::string> paths) {
+  std::replace(paths.begin(), paths.end(), std::string("-"), std::string("standard input"));
+  return paths;
+}
+
+bool is_runtime_call(std::string_view line) {
+  const std::string_view said = after(line, " us:").value_or("");
+  const bool names_function = said.starts_with("hip") || contains_any(said, names("] hip", "m hip"));
+  return (names_function && contains_any(said, names(" (", ": Returned"))) ||
+         contains_any(said, names(" hsa device memory", " hsa host memory", "Free hsa memory", "ShaderName", "= ptr:"));
+}
+
+bool is_plugin_call(std::string_view line) {
+  return contains_any(line,
+                      names(" bytes at 0x", "Freeing memory at", "Invalid allocation size", "Attempted to free NULL"));
+}
 
 class Importer {
  public:
-  Importer(const std::vector<std::string>& paths, std::string folder) : folder_(std::move(folder)) {
-    for (const std::string& path : paths) names_.push_back(path == "-" ? "standard input" : path);
-    for (size_t i = 0; i < paths.size(); ++i) read_log(paths[i], names_[i]);
-    // A fault with an address says more, so those go first.
-    std::stable_partition(late_faults_.begin(), late_faults_.end(),
-                          [](const LateFault& one) { return !one.fault.no_address; });
-    for (LateFault& late : late_faults_)
-      victim_of(late.fault, late.speaker).add_fault(std::move(late.fault), late.place);
-    for (Entry& entry : processes_) entry.process->finish();
+  Importer(const std::vector<std::string>& paths, const std::string& folder, const std::vector<std::string>& signatures)
+      : signatures_(signatures), processes_(folder, names_of(paths)) {
+    for (const std::string& path : paths) {
+      const std::string name = names_of({path}).front();
+      read_log_lines(path, name, [&](const LogLine& line) {
+        if (read_line(line, {speaker_of(line.text), {name, line.number}})) ++recognised;
+      });
+      for (KernelLog::Crash& crash : std::exchange(kernel_, {}).finish()) crashes_.add(std::move(crash), name);
+    }
+    if (recognised == 0) return;
+    crashes_.finish(tracebacks_.of_fatal_signal());
+    if (has_cut_lines) processes_.writer_of({}).add(Notice{kCutLines}, {});
+    processes_.finish(facts_);
   }
 
-  size_t recognised() const { return recognised_; }
+  size_t recognised = 0;
+  bool has_cut_lines = false;
 
  private:
-  struct Entry {
-    Speaker speaker;
-    std::unique_ptr<LoggedProcess> process;
-  };
-
-  /// A fault whose process may only turn up in a later log.
-  struct LateFault {
-    Fault fault;
-    Speaker speaker;
-    LogPlace place;
-  };
-
-  void read_log(const std::string& path, const std::string& name) {
-    LogPlace place{name};
-    KernelLog kernel;
-    try {
-      LineReader lines(path, as_utf8);
-      std::error_code unknown;
-      Progress progress("importing", path == "-" ? UINT64_MAX / 100 : std::filesystem::file_size(path, unknown));
-      uint64_t reported = 0;
-      for (place.line = 1; const auto text = lines.next(); ++place.line) {
-        progress.advance(lines.consumed() - std::exchange(reported, lines.consumed()));
-        // A carriage return alone ends a progress bar's text. Only in a file with no line feed does it count as a line.
-        const bool returns_count = place.line == 1 && !lines.terminated();
-        for (std::string_view rest = *text; !rest.empty();) {
-          const std::string_view part = rest.substr(0, rest.find('\r'));
-          rest.remove_prefix(std::min(part.size() + 1, rest.size()));
-          if (read_line(cleaned(part), place, kernel)) ++recognised_;
-          if (returns_count) ++place.line;
-        }
-      }
-    } catch (const BadInput& problem) {
-      throw BadInput(
-          fmt::format("{}{}: {}", name, place.line > 0 ? fmt::format(":{}", place.line) : "", problem.what()));
+  bool read_line(const LogLine& line, const LineSource& source) {
+    has_cut_lines |= line.is_cut;
+    if (!line.is_cut && is_runtime_call(line.text)) {
+      LoggedProcess* process = processes_.caller_of(source);
+      return process == nullptr || process->read_runtime_line(line.text, source.place);
     }
-    for (KernelLog::Entry& entry : kernel.finish())
-      late_faults_.push_back({std::move(entry.fault), Speaker(), {name, entry.line}});
-  }
-
-  bool read_line(const std::string& line, const LogPlace& place, KernelLog& kernel) {
-    constexpr size_t kMostLateFaults = 200;
-    if (std::optional<Fault> fault = read_fault_line(line)) {
-      if (!processes_.empty() && !fault->no_address) {
-        victim_of(*fault, Speaker(line)).add_fault(*fault, place);
-      } else if (late_faults_.size() < kMostLateFaults) {
-        late_faults_.push_back({*fault, Speaker(line), place});
-      }
+    const Prefix prefix = prefix_of(line.text);
+    const bool has_facts = note_facts(std::string_view(line.text).substr(prefix.length));
+    if (read_failure(line.text, source) || kernel_.read(line.text, line.number, prefix.time) || read_call(line, source))
       return true;
-    }
-    if (kernel.read(line, place.line)) return true;
-    if (after(line, " us:") && contains_any(line, names(" hip", " hsa ", "ShaderName", " Arg")))
-      return process_of(Speaker(line)).read_runtime_line(line, place);
-    const bool plugin = contains_any(
-        line, names(" bytes at 0x", "Freeing memory at", "Invalid allocation size", "Attempted to free NULL"));
-    return plugin && process_of(Speaker(line)).read_plugin_line(line, place);
+    tracebacks_.read(line.text, source.speaker);
+    return has_facts;
   }
 
-  LoggedProcess& victim_of(const Fault& fault, const Speaker& speaker) {
-    for (Entry& entry : processes_) {
-      if (!speaker.rank && speaker.pid == 0 && entry.process->knows(fault.address)) return *entry.process;
+  bool read_call(const LogLine& line, const LineSource& source) {
+    const std::string_view message =
+        std::string_view(line.text).substr(std::min(find_message(line.text), line.text.size()));
+    if (line.is_cut && (is_runtime_line(message) || starts_with_any(message, names("Allocated", "Freeing")))) {
+      processes_.stop_following(source, "their lines are not whole");
+    } else if (contains_any(message, names("Initializing HSA stack", "Initializing runtime stack"))) {
+      processes_.note_start(source);
+    } else if (contains_any(message, names("Deleting hardware queue", "releaseQueue refCount"))) {
+      processes_.note_end(source);
+    } else if (is_plugin_call(line.text)) {
+      LoggedProcess* process = processes_.caller_of(source);
+      return process == nullptr || process->read_plugin_line(line.text, source.place);
+    } else {
+      return false;
     }
-    return process_of(speaker);
+    return true;
   }
 
-  /// A line that does not say whose it is goes with the line before it.
-  LoggedProcess& process_of(const Speaker& speaker) {
-    constexpr size_t kMostProcesses = 1024;
-    const auto agrees = [&](const Entry& entry) {
-      return (!speaker.rank || !entry.speaker.rank || speaker.rank == entry.speaker.rank) &&
-             (speaker.pid == 0 || entry.speaker.pid == 0 || speaker.pid == entry.speaker.pid);
-    };
-    if (processes_.empty() || !agrees(processes_[current_])) {
-      current_ = static_cast<size_t>(std::find_if(processes_.begin(), processes_.end(), agrees) - processes_.begin());
+  bool read_failure(std::string_view line, const LineSource& source) {
+    if (std::optional<Fault> fault = read_fault_line(line)) {
+      const bool ends_process =
+          after(line, "Memory access fault").has_value() && processes_.has_calls_in(source.place.file);
+      crashes_.add(std::move(*fault), source, decimal_after(line, "GPU node-"), tracebacks_.take(source.speaker));
+      if (ends_process) processes_.note_end(source);
+    } else if (std::optional<AllocatorFull> full = read_out_of_memory_line(line)) {
+      processes_.writer_of(source).add(std::move(*full), source.place, tracebacks_.take(source.speaker));
+    } else if (std::optional<Trouble> trouble = read_trouble_line(line)) {
+      crashes_.add(std::move(*trouble), source, tracebacks_.take(source.speaker));
+    } else {
+      return false;
     }
-    if (current_ == kMostProcesses)
-      throw BadInput(fmt::format("the logs are from more than {} processes", kMostProcesses));
-    if (current_ == processes_.size()) {
-      const auto stamp = static_cast<uint32_t>(std::chrono::system_clock::now().time_since_epoch().count());
-      const Header header{.process = fmt::format("log{}.{:08x}", current_, stamp),
-                          .writer = "hipsentry " HIPSENTRY_VERSION,
-                          .pid = speaker.pid,
-                          .rank = speaker.rank,
-                          .history = kDefaultHistory,
-                          .logs = names_};
-      processes_.push_back({speaker, std::make_unique<LoggedProcess>(folder_, header)});
-    }
-    return *processes_[current_].process;
+    return true;
   }
 
-  std::string folder_;
-  std::vector<std::string> names_;
-  std::vector<Entry> processes_;
-  size_t current_ = 0;
-  std::vector<LateFault> late_faults_;
-  size_t recognised_ = 0;
+  /// True if the line says something about a GPU.
+  bool note_facts(std::string_view line) {
+    std::vector<Fact> found = read_fact_line(line);
+    for (const std::string& signature : signatures_) {
+      if (after(line, signature)) found.push_back({"says", signature});
+    }
+    add_facts(facts_, found);
+    return std::any_of(found.begin(), found.end(),
+                       [](const Fact& fact) { return fact.name != "kernel" && fact.name != "iommu"; });
+  }
+
+  const std::vector<std::string>& signatures_;
+  LoggedProcesses processes_;
+  Crashes crashes_{processes_};
+  KernelLog kernel_;
+  Tracebacks tracebacks_;
+  std::vector<Fact> facts_;
 };
 
 }  // namespace
 
-size_t import_logs(const std::vector<std::string>& paths, const std::string& folder) {
-  const size_t recognised = Importer(paths, folder).recognised();
-  if (recognised > 0) return recognised;
+size_t import_logs(const std::vector<std::string>& paths, const std::string& folder,
+                   const std::vector<std::string>& signatures) {
+  const Importer importer(paths, folder, signatures);
+  if (importer.recognised > 0) return importer.recognised;
+  if (importer.has_cut_lines)
+    throw BadInput(fmt::format("nothing recognisable in {}: {}", fmt::join(paths, ", "), kCutLines));
   throw BadInput(fmt::format(
-      "nothing recognisable in {}: it is not a trace, and has no GPU fault line, AMD_LOG_LEVEL call, allocator line or "
-      "kernel page fault. Record the program with: hipsentry run -- YOUR COMMAND",
+      "nothing recognisable in {}: it is not a trace, and has no line about a GPU that hipsentry knows. Record the "
+      "program with: hipsentry run -- YOUR COMMAND",
       fmt::join(paths, ", ")));
 }
 

@@ -7,7 +7,8 @@
 namespace hipsentry {
 
 /// The logs count as one run's. "-" is standard input. Throws BadInput, also if nothing in them is recognised.
-/// Returns how many lines were.
-size_t import_logs(const std::vector<std::string>& paths, const std::string& folder);
+/// Returns how many lines were. The traces say which of the `signatures` were in the logs.
+size_t import_logs(const std::vector<std::string>& paths, const std::string& folder,
+                   const std::vector<std::string>& signatures);
 
 }  // namespace hipsentry

@@ -3,21 +3,16 @@
 #include <utility>
 
 #include "tools/import/log_text.h"
-#include "tracer/bad_input.h"
+#include "tracer/base/text.h"
 #include "tracer/system/small_files.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
 
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> choices) {
-  return std::find(choices.begin(), choices.end(), name) != choices.end();
-}
-
 std::optional<MemoryKind> allocated_kind(std::string_view name) {
-  if (is_one_of(name, {"hipMalloc", "hipExtMallocWithFlags", "hipMallocPitch"})) return MemoryKind::kDevice;
-  if (is_one_of(name, {"hipHostMalloc", "hipHostAlloc", "hipMallocHost"})) return MemoryKind::kHost;
-  if (is_one_of(name, {"hipMallocAsync", "hipMallocFromPoolAsync"})) return MemoryKind::kPool;
+  if (is_one_of(name, names("hipMalloc", "hipExtMallocWithFlags", "hipMallocPitch"))) return MemoryKind::kDevice;
+  if (is_one_of(name, names("hipHostMalloc", "hipHostAlloc", "hipMallocHost"))) return MemoryKind::kHost;
+  if (is_one_of(name, names("hipMallocAsync", "hipMallocFromPoolAsync"))) return MemoryKind::kPool;
   return name == "hipMallocManaged" ? std::optional(MemoryKind::kManaged) : std::nullopt;
 }
 
@@ -59,28 +54,6 @@ Handle LoggedProcess::Pending::stream() const {
   return kNullStream;
 }
 
-LoggedProcess::LoggedProcess(const std::string& folder, Header header)
-    : writer_(folder, std::move(header), uint64_t{1} << 50, dictionary_, checker_,
-              [](const std::string& problem) { throw BadInput("cannot write the trace: " + problem); }) {}
-
-uint64_t LoggedProcess::emit(std::string_view api, Event event, const LogPlace& place) {
-  // The event's "stack" is its line of the log. In a huge log, only what a finding can point at keeps one.
-  constexpr size_t kMostPlaces = 1 << 20;
-  const bool essential = std::holds_alternative<Alloc>(event) || std::holds_alternative<Free>(event) ||
-                         std::holds_alternative<Fault>(event);
-  const auto* result = std::get_if<Return>(&event);
-  StackId stack{};
-  if (place.line > 0 && (result == nullptr || result->error) &&
-      (essential || dictionary_.stacks.size() < kMostPlaces)) {
-    const Source source{api.empty() ? "fault" : std::string(api), place.file, static_cast<uint32_t>(place.line)};
-    stack = dictionary_.stacks.add({.frames = {dictionary_.frames.add({.sources = {source}})}});
-  }
-  const Record record{{checker_.model().summary.last.seq + 1, time_, Name(api), stack}, caller_, std::move(event)};
-  writer_.write(record);
-  checker_.check(record);
-  return record.site.seq;
-}
-
 bool LoggedProcess::read_plugin_line(std::string_view line, const LogPlace& place) {
   const auto size = decimal_after(line, "Allocated ");
   const auto allocated = size ? hex_after(line, " bytes at") : std::nullopt;
@@ -90,9 +63,9 @@ bool LoggedProcess::read_plugin_line(std::string_view line, const LogPlace& plac
   if (!allocated && !freed && !empty) return false;
   if (has_api_lines_) return true;  // The runtime's own log has the same calls.
   if (freed) {
-    emit("free", Return{emit("free", Free{{*freed}}, place)}, place);
+    trace_.emit("free", Return{trace_.emit("free", Free{{*freed}}, place)}, place);
   } else {
-    emit("allocate", Alloc{{allocated.value_or(0)}, empty ? 0 : *size, MemoryKind::kHost}, place);
+    trace_.emit("allocate", Alloc{{allocated.value_or(0)}, empty ? 0 : *size, MemoryKind::kHost}, place);
   }
   return true;
 }
@@ -100,22 +73,23 @@ bool LoggedProcess::read_plugin_line(std::string_view line, const LogPlace& plac
 bool LoggedProcess::read_runtime_line(std::string_view line, const LogPlace& place) {
   const size_t unit = line.find(" us:");
   if (unit == std::string_view::npos || line.substr(0, unit).find("pp") == std::string_view::npos) return false;
-  if (const auto microsecond = leading_number(line.substr(line.rfind(' ', unit - 1) + 1))) {
+  if (const auto microsecond = microsecond_of(line)) {
     constexpr uint64_t kLongestLog = uint64_t{1} << 50;
     if (!first_microsecond_) first_microsecond_ = microsecond;
     if (*microsecond - *first_microsecond_ < kLongestLog)
-      time_ = std::max(time_, static_cast<int64_t>(*microsecond - *first_microsecond_) * 1000);
+      trace_.time = std::max(trace_.time, static_cast<int64_t>(*microsecond - *first_microsecond_) * 1000);
   }
   line.remove_prefix(unit + 4);
   const auto thread = after(line, "tid:") ? hex_after(line, "tid:") : hex_after(line.substr(0, 32), ": [");
-  caller_.tid = static_cast<uint32_t>(thread.value_or(0) >> 12) | 1;
-  if (read_launch_detail(line)) return true;
+  trace_.caller.tid = static_cast<uint32_t>(thread.value_or(0) >> 12) | 1;
+  if (read_launch_detail(line, place)) return true;
   for (const std::string_view where : {"device", "host"}) {
     if (const auto address = hex_after(line, "Allocate hsa " + std::string(where) + " memory")) {
-      return emit("", DriverAlloc{{*address}, hex_after(line, "size").value_or(0), where == "host"}, place) != 0;
+      return trace_.emit("", DriverAlloc{{*address}, hex_after(line, "size").value_or(0), where == "host"}, place) != 0;
     }
   }
-  if (const auto address = hex_after(line, "Free hsa memory")) return emit("", DriverFree{{*address}}, place) != 0;
+  if (const auto address = hex_after(line, "Free hsa memory"))
+    return trace_.emit("", DriverFree{{*address}}, place) != 0;
 
   const size_t start = line.find(" hip");
   const size_t stop = line.find_first_of(" :(", start + 1);
@@ -126,7 +100,7 @@ bool LoggedProcess::read_runtime_line(std::string_view line, const LogPlace& pla
   } else if (line.substr(stop).starts_with(" (") && line.rfind(')') != std::string_view::npos &&
              line.rfind(')') > stop) {
     if (!std::exchange(has_api_lines_, true) && !thread)
-      emit("", Notice{"the log has no thread ids, so pairing calls with their returns is a guess"}, {});
+      trace_.emit("", Notice{"the log has no thread ids, so pairing calls with their returns is a guess"}, {});
     begin({std::string(name), split_arguments(*after(line.substr(stop, line.rfind(')') - stop), "(")), place});
   } else {
     return false;
@@ -134,41 +108,62 @@ bool LoggedProcess::read_runtime_line(std::string_view line, const LogPlace& pla
   return true;
 }
 
-bool LoggedProcess::read_launch_detail(std::string_view line) {
-  const auto call = pending_.find(caller_.tid);
-  if (call == pending_.end() || !call->second.launch) return false;
-  Launch& launch = *call->second.launch;
-  if (const auto name = after(line, "ShaderName :"); name && !name->starts_with("__amd_rocclr_")) {
-    const auto [kernel, fresh] = kernels_.try_emplace(abbreviate(std::string(*name), kPageSize));
-    if (fresh) kernel->second = dictionary_.kernels.add({.name = kernel->first});
-    launch.kernel = kernel->second;
-    return true;
+bool LoggedProcess::read_launch_detail(std::string_view line, const LogPlace& place) {
+  const std::optional<std::string_view> name = after(line, "ShaderName :");
+  if (!name && !(decimal_after(line, " Arg") && hex_after(line, "= ptr:"))) return false;
+  // A log's tail may start inside a launch, and a log mask may leave the calls out.
+  Pending& call = pending_[trace_.caller.tid];
+  if (call.name.empty() && call.launch && call.launch->kernel != KernelId{}) flush_launch(call);
+  if (call.name.empty() && !call.launch) call = {.place = place, .launch = Launch{.opaque = true}};
+  if (!call.launch) return true;
+  if (!name) {
+    read_argument(line, place, call);
+  } else if (!name->starts_with("__amd_rocclr_")) {
+    call.launch->kernel = trace_.kernel(*name, call.parameters);
+  } else if (call.name.empty()) {
+    call.launch.reset();
   }
-  const auto index = decimal_after(line, " Arg");
-  const auto pointer = hex_after(line, "= ptr:");
-  if (!index || !pointer || launch.args.size() > kPageSize) return false;
-  launch.opaque = false;
-  launch.args.push_back(
-      {static_cast<uint32_t>(*index), {*pointer}, misses_addresses_ ? std::optional(Passing::kWord) : std::nullopt});
   return true;
+}
+
+/// "Arg1: float* scales = ptr:0x1000 obj:[0x1000-0x2000]". The range is that of a live block.
+void LoggedProcess::read_argument(std::string_view line, const LogPlace& place, Pending& call) {
+  constexpr uint64_t kMostArguments = 1024;
+  const uint64_t index = *decimal_after(line, " Arg");
+  const Address pointer{*hex_after(line, "= ptr:")};
+  if (index >= kMostArguments || call.launch->args.size() >= kMostArguments) return;
+  const std::string_view ends = after(line, "obj:[").value_or("");
+  const Address start{leading_hex(ends).value_or(0)};
+  const Address end{after(ends, "]") ? hex_after(ends, "-").value_or(0) : 0};
+  const bool is_live = start <= pointer && pointer < end && !start.is_null();
+  if (is_live && trace_.model().blocks.first_live_in({start, end - start}) == nullptr)
+    trace_.emit("", Alloc{start, end - start}, place);
+
+  const std::string_view before = line.substr(0, line.find(" = ptr:"));
+  const std::string_view name = before.substr(before.find_last_of(" *:") + 1);
+  call.parameters.resize(std::max<size_t>(call.parameters.size(), index + 1));
+  call.parameters[index] = quote(name);
+  call.launch->opaque = false;
+  call.launch->args.push_back({static_cast<uint32_t>(index), pointer,
+                               misses_addresses_ && !is_live ? std::optional(Passing::kWord) : std::nullopt});
 }
 
 std::optional<Event> LoggedProcess::event_before(const Pending& call) {
   const std::string_view name = call.name;
   const bool async = name.ends_with("Async");
-  if (is_one_of(name, {"hipFree", "hipHostFree", "hipFreeHost", "hipFreeAsync"})) {
+  if (is_one_of(name, names("hipFree", "hipHostFree", "hipFreeHost", "hipFreeAsync"))) {
     const bool unsure =
-        misses_addresses_ && !call.address(0).is_null() && checker_.model().blocks.live_at(call.address(0)) == nullptr;
+        misses_addresses_ && !call.address(0).is_null() && trace_.model().blocks.live_at(call.address(0)) == nullptr;
     return unsure ? std::nullopt
                   : std::optional<Event>(Free{call.address(0), async ? std::optional(call.stream()) : std::nullopt});
   }
-  if (is_one_of(name, {"hipMemset", "hipMemsetAsync"}) && call.arguments.size() >= 3) {
+  if (is_one_of(name, names("hipMemset", "hipMemsetAsync")) && call.arguments.size() >= 3) {
     return Fill{{call.address(0), call.number(2), misses_addresses_},
                 static_cast<uint32_t>(call.number(1) & 0xff) * 0x01010101,
                 call.stream(),
                 async};
   }
-  if (is_one_of(name, {"hipMemcpy", "hipMemcpyAsync", "hipMemcpyWithStream"}) && call.arguments.size() >= 4) {
+  if (is_one_of(name, names("hipMemcpy", "hipMemcpyAsync", "hipMemcpyWithStream")) && call.arguments.size() >= 4) {
     const std::string& kind = call.arguments[3];
     return Copy{Operand{call.address(0), call.number(2), misses_addresses_ || !after(kind, "ToDevice")},
                 Operand{call.address(1), call.number(2), misses_addresses_ || !after(kind, "DeviceTo")}, call.stream(),
@@ -181,31 +176,37 @@ std::optional<Event> LoggedProcess::event_before(const Pending& call) {
 }
 
 void LoggedProcess::begin(Pending call) {
-  Pending& slot = pending_[caller_.tid];
+  Pending& slot = pending_[trace_.caller.tid];
   flush_launch(slot);
   if (after(call.name, "Launch") && after(call.name, "Kernel"))
     call.launch = Launch{.stream = call.stream(), .opaque = true};
   if (std::optional<Event> event = event_before(call)) {
     call.awaits_return = awaits_return(*event);
-    call.seq = emit(call.name, std::move(*event), call.place);
+    call.seq = trace_.emit(call.name, std::move(*event), call.place);
   }
   slot = std::move(call);
 }
 
 void LoggedProcess::flush_launch(Pending& call) {
-  if (call.launch) call.seq = emit(call.name, *std::exchange(call.launch, std::nullopt), call.place);
+  if (call.launch)
+    call.seq =
+        trace_.emit(call.name.empty() ? "a launch" : call.name, *std::exchange(call.launch, std::nullopt), call.place);
+}
+
+void LoggedProcess::flush_launches() {
+  for (auto& [thread, call] : pending_) flush_launch(call);
 }
 
 void LoggedProcess::end(std::string_view name, std::string_view result) {
-  const auto found = pending_.find(caller_.tid);
+  const auto found = pending_.find(trace_.caller.tid);
   if (found == pending_.end() || found->second.name != name) {
     // The log may start inside a call, and HIP 5.2 never logs the start of its first.
     if (const auto address = allocated_kind(name) ? hex_after(result, ": 0x") : std::nullopt) {
-      emit(name, Alloc{{*address}, 1, MemoryKind::kGlobal}, {});
-      emit("",
-           Notice{"the log lacks the start of a " + std::string(name) +
-                  ", so that block's size is not known and it is not checked"},
-           {});
+      trace_.emit(name, Alloc{{*address}, 1, MemoryKind::kGlobal}, {});
+      trace_.emit("",
+                  Notice{"the log lacks the start of a " + std::string(name) +
+                         ", so that block's size is not known and it is not checked"},
+                  {});
     }
     return;
   }
@@ -213,12 +214,13 @@ void LoggedProcess::end(std::string_view name, std::string_view result) {
   const std::optional<Error> error = error_in(result);
   flush_launch(call);
   if (const auto kind = allocated_kind(name)) return end_allocation(call, *kind, result, error);
-  if (!error && is_one_of(name, {"hipMemAddressReserve", "hipMalloc3D", "hipIpcOpenMemHandle", "hipHostRegister"})) {
+  if (!error &&
+      is_one_of(name, names("hipMemAddressReserve", "hipMalloc3D", "hipIpcOpenMemHandle", "hipHostRegister"))) {
     end_allocation(call, MemoryKind::kImported, "", error);
   }
   const bool answer =
       error && (error->name.text() == "hipErrorNotReady" || after(name, "LastError") || after(name, "PointerGet"));
-  if (call.awaits_return || (error && !answer)) emit(name, Return{call.seq, error}, call.place);
+  if (call.awaits_return || (error && !answer)) trace_.emit(name, Return{call.seq, error}, call.place);
 }
 
 void LoggedProcess::end_allocation(const Pending& call, MemoryKind kind, std::string_view result,
@@ -226,35 +228,30 @@ void LoggedProcess::end_allocation(const Pending& call, MemoryKind kind, std::st
   const uint64_t size = call.name == "hipMallocPitch" ? round_up(call.number(2), 256) * call.number(3) : call.number(1);
   const auto address = hex_after(result, ": 0x");
   if (!address && !error && (size > 0 || kind == MemoryKind::kImported)) {
-    if (!std::exchange(misses_addresses_, true)) {
-      emit("",
-           Notice{"the log does not give the address from " + call.name +
-                  ", so later uses of freed memory are only evidence"},
-           {});
-    }
-    return;
+    return miss_a_call("the log does not give the address from " + call.name);
   }
   // Stream order is not read from logs, so a pool's blocks count as plain ones.
-  emit(call.name,
-       Alloc{.address = {error ? 0 : address.value_or(0)},
-             .size = size,
-             .kind = kind == MemoryKind::kPool ? MemoryKind::kDevice : kind,
-             .error = error},
-       call.place);
+  trace_.emit(call.name,
+              Alloc{.address = {error ? 0 : address.value_or(0)},
+                    .size = size,
+                    .kind = kind == MemoryKind::kPool ? MemoryKind::kDevice : kind,
+                    .error = error},
+              call.place);
 }
 
-void LoggedProcess::add_fault(Fault fault, const LogPlace& place) {
-  for (auto& [thread, call] : pending_) flush_launch(call);
-  // One fault is often reported by the runtime, the framework and the kernel.
-  if (last_fault_ && fault.no_address) fault.address = *last_fault_;
-  fault.addendum = last_fault_ == fault.address.page();
-  last_fault_ = fault.address.page();
-  emit("", std::move(fault), place);
+void LoggedProcess::miss_a_call(const std::string& reason) {
+  if (!std::exchange(misses_addresses_, true))
+    trace_.emit("", Notice{reason + ", so later uses of freed memory are only evidence"}, {});
 }
 
-void LoggedProcess::finish() {
-  for (auto& [thread, call] : pending_) flush_launch(call);
-  writer_.trim();
+void LoggedProcess::add(Event event, const LogPlace& place, const PythonLines& python) {
+  flush_launches();
+  trace_.emit("", std::move(event), place, python);
+}
+
+void LoggedProcess::finish(const std::vector<Fact>& facts) {
+  flush_launches();
+  trace_.finish(facts);
 }
 
 }  // namespace hipsentry

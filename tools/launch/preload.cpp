@@ -11,7 +11,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "tracer/bad_input.h"
+#include "tools/files.h"
+#include "tracer/base/bad_input.h"
 
 namespace hipsentry {
 namespace {
@@ -37,7 +38,7 @@ std::string locate(const std::string& program) {
 }  // namespace
 
 void arrange_preload() {
-  const fs::path library = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "libhipsentry.so";
+  const fs::path library = installed_folder() / "lib" / "libhipsentry.so";
   if (!fs::exists(library))
     throw BadInput(fmt::format("{} is missing; it belongs beside the tool's own bin folder", library.native()));
   if (library.native().find_first_of(":;$") != std::string::npos) {

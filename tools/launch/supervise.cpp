@@ -1,7 +1,6 @@
 #include "tools/launch/supervise.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,13 +9,14 @@
 #include <cstdio>
 #include <system_error>
 
+#include "tools/launch/process_calls.h"
+
 namespace hipsentry {
 namespace {
 
 /// Unlike posix_spawnp, execvp also runs a script that has no #! line.
 pid_t start(const std::vector<std::string>& command, const sigset_t& mask) {
-  std::vector<char*> words(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) words[i] = const_cast<char*>(command[i].c_str());
+  const std::vector<char*> words = argv_of(command);
   std::array<int, 2> failure{};
   const pid_t child = pipe2(failure.data(), O_CLOEXEC) == 0 ? fork() : -1;
   int error = errno;
@@ -64,8 +64,7 @@ int supervise(const std::vector<std::string>& command) {
 int end_like(int wait_status) {
   if (WIFEXITED(wait_status)) return WEXITSTATUS(wait_status);
   std::fflush(nullptr);
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);  // The command's core file is the one worth having.
+  disable_core_files();  // The command's core file is the one worth having.
   std::signal(WTERMSIG(wait_status), SIG_DFL);
   std::raise(WTERMSIG(wait_status));
   return 128 + WTERMSIG(wait_status);

@@ -1,13 +1,15 @@
 #include "tools/render/report_json.h"
 
+#include "tools/render/folding.h"
+#include "tracer/base/text.h"
 #include "tracer/report/places.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
 
 Json finding_json(const Finding& finding, const ProcessReport& process) {
   const Dictionary& dictionary = process.dictionary();
+  const Finding* cause = confirmed_by(finding, process);
   Json related = Json::array();
   for (const Related& fact : finding.related) {
     related.push_back({{"role", fact.role},
@@ -32,7 +34,8 @@ Json finding_json(const Finding& finding, const ProcessReport& process) {
            {{"use", stack_json(dictionary, finding.use)},
             {"free", stack_json(dictionary, finding.free)},
             {"alloc", stack_json(dictionary, finding.alloc)}}},
-          {"related", related}};
+          {"related", related},
+          {"confirms", cause != nullptr ? Json(cause->site.seq) : Json()}};
 }
 
 Json process_json(const ProcessReport& process) {
@@ -47,18 +50,30 @@ Json process_json(const ProcessReport& process) {
                {"evidence", process.judgement.evidence},
                {"exit_status", or_null(summary.exit_status)},
                {"ending", process.ending()},
+               {"running", process.is_running},
                {"events", summary.last.seq},
                {"events_read", process.replay->events},
                {"calls", summary.api_calls},
                {"launches", summary.launches},
                {"launches_decoded", summary.launches - std::min(summary.launches, summary.opaque_launches)},
                {"tensors", summary.tensors},
+               {"blocks", summary.blocks},
+               {"guarded_blocks", summary.guarded_blocks},
+               {"guarded_tensors", summary.guarded_tensors},
+               {"signal", nullptr},
                {"suppressed", process.suppressed},
                {"runtimes", summary.runtimes},
                {"notices", summary.notices},
                {"devices", Json::array()},
                {"open_calls", Json::array()},
                {"slow_allocations", Json::array()}};
+  json["environment"] = Json::object();
+  for (const auto& [label, text] : process.setup().description()) json["environment"][label] = text;
+  if (const Crash* crash = process.crash()) {
+    json["signal"] = {{"name", crash->signal.name.text()},
+                      {"address", crash->signal.address ? Json(hex(*crash->signal.address)) : Json()},
+                      {"stack", stack_json(process.dictionary(), crash->site.stack)}};
+  }
   for (const Device& device : summary.devices) {
     json["devices"].push_back({{"index", device.index},
                                {"name", device.info.name},
@@ -113,6 +128,7 @@ Json report_json(const Report& report) {
           {"findings", findings},
           {"processes", processes},
           {"coverage", report.coverage()},
+          {"next", report.next_step()},
           {"remarks", report.remarks},
           {"problems", report.problems}};
 }

@@ -8,8 +8,8 @@ namespace hipsentry {
 /// Not thread-safe.
 class Checker {
  public:
-  explicit Checker(const Dictionary& dictionary, size_t history = kDefaultHistory)
-      : dictionary_(dictionary), model_(history) {}
+  Checker(const Dictionary& dictionary, Wording wording, size_t history = kDefaultHistory)
+      : model_(history), findings_(dictionary, wording), dictionary_(dictionary), signatures_(dictionary) {}
 
   /// Checks the event and applies it to the model. The result is valid until the next call.
   const std::vector<FindingLog::Raised>& check(const Site& site, const Caller& caller, const Event& event);
@@ -18,11 +18,12 @@ class Checker {
     findings_.begin_event();
     model_.summary.last = site;
     if (kIsApiCall<E>) ++model_.summary.api_calls;
+    if (kIsApiCall<E> && !Frequent<E>) model_.summary.note_function(site.api);
     if (!Frequent<E> || awaits_return(event)) call_ = {.site = site, .caller = caller};
-    apply(Context{model_, dictionary_, findings_, site, caller, call_}, event);
+    apply(Context{model_, findings_, site, caller, call_, dictionary_, signatures_}, event);
     if (awaits_return(event)) keep_call();
-    if (!findings_.raised().empty()) [[unlikely]]
-      label_findings(site, caller);
+    if (model_.memory.is_sample_due(site.seq)) model_.memory.take_sample(model_);
+    if (!findings_.raised().empty()) label_findings(site, caller);
     return findings_.raised();
   }
   const std::vector<FindingLog::Raised>& check(const Record& record) {
@@ -30,25 +31,26 @@ class Checker {
   }
 
   /// Of the words in by-value arguments, keeps those that point at known memory. A packed argument with any other
-  /// word in it is no array of pointers after all.
-  void sift(std::vector<Argument>& arguments);
+  /// word in it is no array of pointers after all. A pointer to host memory, where a freed block was, is only a word.
+  using HostMemoryTest = bool (*)(Address address);
+  void drop_unknown_words(KernelId kernel, std::vector<Argument>& arguments, HostMemoryTest is_host_memory = nullptr);
 
-  /// These start to bring what the event's check will read into the CPU's caches. The second reads what the first
-  /// fetches, so do other work between them. The first is thread-safe.
+  /// Starts to bring what the event's check will look up into the CPU's caches.
   template <class E>
-  [[gnu::always_inline]] void prefetch_shortcuts(const E& event) const {
-    const auto prefetch = [](const auto& table, Address address) __attribute__((always_inline)) {
-      table.prefetch_shortcut(address);
-    };
-    each_look_up(event, prefetch);
-    // What is left of a larger tensor will start here.
-    if constexpr (std::is_same_v<E, TensorAlloc>) prefetch(model_.tensors, event.address + event.size);
-  }
-  template <class E>
-  [[gnu::always_inline]] void prefetch_blocks(const E& event) const {
-    each_look_up(
-        event,
-        [](const auto& table, Address address) __attribute__((always_inline)) { table.prefetch_block(address); });
+  void prefetch_for(const E& event, [[maybe_unused]] LookUpStep step) const {
+    if constexpr (kIsAnyOf<E, TensorAlloc, TensorFree>) model_.tensors.prefetch_for(event.address, step);
+    if constexpr (std::is_same_v<E, TensorAlloc>) {
+      // What is left of a larger freed tensor will start at this one's end.
+      if (step == LookUpStep::kIndex) model_.tensors.prefetch_for(event.address + event.size, step);
+    }
+    if constexpr (std::is_same_v<E, Launch>) {
+      // `summary.tensors` needs the call lock, which is held only at kEntry.
+      const bool may_have_tensors = step == LookUpStep::kIndex || model_.summary.tensors != 0;
+      for (const Argument& argument : event.args) {
+        model_.blocks.prefetch_for(argument.address, step);
+        if (may_have_tensors) model_.tensors.prefetch_for(argument.address, step);
+      }
+    }
   }
 
   /// For a forked child, which keeps the parent's memory but not its findings or its other threads.
@@ -60,34 +62,24 @@ class Checker {
   const FindingLog& findings() const { return findings_; }
 
  private:
-  /// The visitor must be inlined: the compiler takes a function that only prefetches for one that does nothing.
-  template <class E, class Visitor>
-  [[gnu::always_inline]] void each_look_up(const E& event, [[maybe_unused]] Visitor visit) const {
-    if constexpr (kIsAnyOf<E, TensorAlloc, TensorFree>) visit(model_.tensors, event.address);
-    if constexpr (std::is_same_v<E, Launch>) {
-      for (const Argument& argument : event.args) {
-        visit(model_.blocks, argument.address);
-        if (argument.in != Passing::kWord) visit(model_.tensors, argument.address);
-      }
-    }
-  }
-
   /// Counts each call of the GPU's API once, and nothing that comes from another layer.
   template <class E>
   static constexpr bool kIsApiCall =
-      !kIsAnyOf<E, Enter, Keep, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc, DriverFree,
-                DriverUnreserve, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return>;
+      !kIsAnyOf<E, Enter, HolderChange, RedzoneWritten, TensorAlloc, TensorFree, CallbackRun, DriverAlloc, DriverFree,
+                DriverUnreserve, Fault, RuntimeLoaded, DeviceFound, Notice, Label, Hang, Exit, Return, StreamProgress,
+                StreamSeen, HandleReuse, StaleHandle, Mode, Signal, Facts, AllocatorFull, Trouble, Traceback>;
 
-  bool is_stray(const Argument& argument) { return argument.in && !model_.knows(argument.address); }
-  [[gnu::noinline]] void drop_strays(std::vector<Argument>& arguments);
-  void keep_call();
-  [[gnu::cold]] void label_findings(const Site& site, const Caller& caller);
+  HIPSENTRY_RARE void rewrite_without_unknown_words(std::vector<Argument>& arguments, HostMemoryTest is_host_memory);
+  bool is_in_block_given_up(const Argument& argument);
+  HIPSENTRY_RARE void keep_call();
+  HIPSENTRY_RARE void label_findings(const Site& site, const Caller& caller);
 
-  const Dictionary& dictionary_;
   Model model_;
   FindingLog findings_;
-  /// Of the event in hand. A frequent one that awaits no return has no use for it, and leaves it stale.
+  /// Where a check says what to do when the call returns. It is not reset for a frequent event that awaits no return.
   OpenCall call_;
+  const Dictionary& dictionary_;
+  Signatures signatures_;
 };
 
 }  // namespace hipsentry

@@ -1,8 +1,5 @@
 // Calls that fail or do not return: api-error, capture-violation and hang.
-#include <fmt/format.h>
-
-#include "tracer/checks/phrases.h"
-#include "tracer/text.h"
+#include "tracer/checks/facts.h"
 
 namespace hipsentry {
 namespace {
@@ -23,16 +20,8 @@ bool report_broken_capture(const Context& context, const Error& error) {
     capture.broken = true;
   }
   if (first == nullptr) return !captures.empty();
-  if (Finding* finding = context.raise(Kind::kCaptureViolation)) {
-    finding->message =
-        error.cause == Cause::kBreaksCapture
-            ? fmt::format(
-                  "this call is not allowed while a stream is being captured: it failed with {} and broke the capture",
-                  error.name.text())
-            : fmt::format("the capture is broken ({}), by an earlier call that hipsentry does not hook",
-                          error.name.text());
-    finding->relate("capture", fmt::format("begun by {}", first->begin.api.text()), first->begin.stack);
-  }
+  if (Finding* finding = context.raise(Kind::kCaptureViolation))
+    context.describe(*finding, {BrokenCapture{error, first->begin}});
   return true;
 }
 
@@ -45,18 +34,24 @@ void report_failure(const Context& context, const Error& error) {
   // Libraries probe by failing, from many places, so the call site is no part of the key.
   if (Finding* finding =
           context.raise(Kind::kApiError, stable_hash(context.site.api.text()) + static_cast<uint32_t>(error.code))) {
-    finding->message = fmt::format("the call failed with {} ({})", error.name.text(), error.code);
+    context.describe(*finding, {FailedCall{error}});
   }
 }
 
 void apply(const Context& context, const Hang& hang) {
   Finding* finding = context.raise(Kind::kHang);
   if (finding == nullptr) return;
-  finding->message =
-      fmt::format("thread {} has been blocked in this call for {}", context.caller.tid, duration_text(hang.duration));
   const auto open = context.model.open_calls.find(context.caller.tid);
-  relate_unfinished_work(*finding, context.model, context.dictionary,
-                         open != context.model.open_calls.end() ? &open->second : &context.call);
+  const OpenCall& call = open != context.model.open_calls.end() ? open->second : context.call;
+  context.describe(*finding, {BlockedCall{context.caller.tid, hang.duration, work_in_flight(context.model, &call)}});
+}
+
+void apply(const Context& context, const Trouble& trouble) {
+  const Kind kind = trouble.is_hang() ? Kind::kHang : Kind::kApiError;
+  const uint64_t key = stable_hash(trouble.is_hang() ? "a hang in the log" : trouble.text);
+  if (Finding* known = trouble.is_hang() ? context.findings.find(kind, key) : nullptr)
+    return quote_once(*known, "detail", trouble.text);
+  if (Finding* finding = context.raise(kind, key)) context.describe(*finding, {trouble});
 }
 
 }  // namespace hipsentry

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
+#include "tracer/checks/problems.h"
+
 namespace hipsentry {
 
-Finding* FindingLog::raise(Kind kind, uint64_t key, const Site& site) {
+Finding* FindingLog::raise(Kind kind, uint64_t key, const Site& site, bool unsure) {
   // Past this many call sites, the rest of a kind share one finding. That bounds memory and output.
   constexpr size_t kMostSites = 100;
-  constexpr uint64_t kAllOtherSites = UINT64_MAX;
-  if (!index_.contains({kind, key}) && per_kind_[kind] >= kMostSites) key = kAllOtherSites;
+  const uint64_t flip = unsure ? Finding::kUnsureBit : 0;
+  key ^= flip;
+  if (!index_.contains({kind, key}) && per_kind_[{kind, unsure}] >= kMostSites) key = Finding::kAllOtherSites ^ flip;
 
   if (const auto known = index_.find({kind, key}); known != index_.end()) {
     const size_t index = known->second;
@@ -19,9 +22,26 @@ Finding* FindingLog::raise(Kind kind, uint64_t key, const Site& site) {
     return nullptr;
   }
   raised_.push_back({findings_.size(), true});
-  restore({.kind = kind, .key = key, .site = site, .use = site.stack});
-  if (key == kAllOtherSites) findings_.back().relate("note", "the count includes all further call sites of this kind");
+  restore({.kind = kind, .key = key, .site = site, .use = site.stack, .unsure = unsure});
   return &findings_.back();
+}
+
+void FindingLog::describe(Finding& finding, Problem&& problem) const {
+  finding.problem = std::make_shared<Problem>(std::move(problem));
+  wording_(finding, dictionary_);
+}
+
+bool FindingLog::has_raised(Kind kind, Severity at_least) const {
+  return std::any_of(raised_.begin(), raised_.end(), [&](const Raised& one) {
+    return findings_[one.index].kind == kind && findings_[one.index].severity() <= at_least;
+  });
+}
+
+void FindingLog::clear() {
+  findings_.clear();
+  index_.clear();
+  per_kind_.clear();
+  raised_.clear();
 }
 
 Finding* FindingLog::find(Kind kind, uint64_t key) {
@@ -32,7 +52,7 @@ Finding* FindingLog::find(Kind kind, uint64_t key) {
 void FindingLog::restore(Finding finding) {
   const auto [entry, fresh] = index_.try_emplace({finding.kind, finding.key}, findings_.size());
   if (!fresh) return;
-  ++per_kind_[finding.kind];
+  ++per_kind_[{finding.kind, finding.unsure}];
   findings_.push_back(std::move(finding));
 }
 

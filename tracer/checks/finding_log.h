@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "tracer/finding.h"
+#include "tracer/checks/finding.h"
 
 namespace hipsentry {
 
@@ -15,22 +15,30 @@ class FindingLog {
     bool fresh;
   };
 
+  FindingLog(const Dictionary& dictionary, Wording wording) : dictionary_(dictionary), wording_(wording) {}
+
   /// Counts one occurrence. Returns the finding if it is new, for the caller to describe, and otherwise null.
-  Finding* raise(Kind kind, uint64_t key, const Site& site);
+  Finding* raise(Kind kind, uint64_t key, const Site& site, bool unsure = false);
+  /// Gives a new finding its problem, and with that its text.
+  void describe(Finding& finding, Problem&& problem) const;
 
   /// What has been raised since `begin_event`.
   const std::vector<Raised>& raised() const { return raised_; }
+  bool has_raised(Kind kind, Severity at_least) const;
   void begin_event() { raised_.clear(); }
 
   const std::deque<Finding>& all() const { return findings_; }
   Finding& at(size_t index) { return findings_[index]; }
   Finding* find(Kind kind, uint64_t key);
   void restore(Finding finding);
+  void clear();
 
  private:
+  const Dictionary& dictionary_;
+  Wording wording_;
   std::deque<Finding> findings_;
   std::map<std::pair<Kind, uint64_t>, size_t> index_;
-  std::map<Kind, size_t> per_kind_;
+  std::map<std::pair<Kind, bool>, size_t> per_kind_;  ///< The unsure ones are counted apart.
   std::vector<Raised> raised_;
 };
 

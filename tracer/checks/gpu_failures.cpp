@@ -1,37 +1,35 @@
-// A GPU that stops with no page to blame, and the sticky error that calls return afterwards.
-#include <fmt/format.h>
-
-#include "tracer/checks/phrases.h"
+// The sticky error that every call returns once work has failed on the GPU.
+#include "tracer/checks/facts.h"
+#include "tracer/checks/suspects.h"
 
 namespace hipsentry {
+namespace {
 
-void describe_gpu_failure(FaultCause cause, Finding& finding) {
-  const auto say = [&](const char* message, Verdict blame, const char* evidence) {
-    finding.message = message;
-    finding.blame = blame;
-    finding.evidence = evidence;
-  };
-  switch (cause) {
-    case FaultCause::kApertureViolation:
-      return say("a kernel used an address beyond all that the GPU can map (an aperture violation)",
-                 Verdict::kApplication, "a kernel followed a wild pointer, or used an index far out of range");
-    case FaultCause::kTrap:
-      return say("a kernel trapped, as it does when an assert in it fails", Verdict::kApplication,
-                 "a kernel stopped itself; an assert's text is in the program's output");
-    case FaultCause::kIllegalInstruction:
-      return say("a kernel ran an illegal instruction", Verdict::kUnknown,
-                 "the code may have been built for another GPU (see HSA_OVERRIDE_GFX_VERSION), or been overwritten");
-    case FaultCause::kQueueError:
-      return say("the GPU stopped a queue that it could not carry out", Verdict::kUnknown,
-                 "a launch may have asked for more than the GPU has, or the runtime wrote a bad packet");
-    case FaultCause::kReset:
-      return say("the GPU hung and was reset, which lost its memory", Verdict::kUnknown,
-                 "a kernel of this process or another never ended, or the driver or firmware hung; see dmesg");
-    case FaultCause::kEccError:
-      return say("the GPU's memory had an error that ECC could not correct", Verdict::kRuntime,
-                 "that is the hardware's fault, and not the program's; see dmesg");
-  }
+/// HIP and CUDA have the same numbers.
+StickyError::Failure failure_of(const Error& error) {
+  using enum StickyError::Failure;
+  return error.code == 700 ? kIllegalAddress : error.code == 710 ? kAssert : kOther;
 }
+
+void describe_sticky_error(const Context& context, const Error& error, Finding& finding) {
+  StickyError problem{error, failure_of(error), {}, work_in_flight(context.model, nullptr)};
+  const std::vector<Suspect> suspects = find_suspects(context.model, {});
+  finding.blame = Verdict::kUnknown;
+  finding.use = {};
+  if (!suspects.empty() && suspects.front().naming == Naming::kBreadcrumbs)
+    problem.culprit = name_culprit(context, suspects);
+  if (context.model.summary.from_log) problem.culprit = guess_from_last_launch(context.model, finding);
+  if (const std::optional<Suspect>& named = problem.culprit.named) {
+    finding.use = named->work.site.stack;
+    if (problem.failure == StickyError::Failure::kIllegalAddress)
+      guess_overrun_argument(context, problem.culprit, finding);
+    if (problem.failure == StickyError::Failure::kAssert || !problem.culprit.guarded.empty())
+      finding.blame = Verdict::kApplication;
+  }
+  context.describe(finding, {std::move(problem)});
+}
+
+}  // namespace
 
 bool report_sticky_error(const Context& context, const Error& error, bool waited) {
   constexpr uint64_t kKey = kPageSize - 1;  // No fault has this one.
@@ -42,15 +40,7 @@ bool report_sticky_error(const Context& context, const Error& error, bool waited
     return true;
   }
   failure = {kKey, 1, context.site, context.caller.device, error.name};
-  if (Finding* finding = context.raise(Kind::kGpuFault, kKey)) {
-    finding->message = fmt::format("earlier work failed on the GPU, and this call was the first to return {} ({})",
-                                   error.name.text(), error.code);
-    finding->blame = Verdict::kUnknown;
-    finding->evidence = "the error gives no address and no kernel; the cause is most likely among the work in flight";
-    finding->use = {};
-    finding->relate("reported", fmt::format("by {}", context.site.api.text()), context.site.stack);
-    relate_unfinished_work(*finding, context.model, context.dictionary, nullptr);
-  }
+  if (Finding* finding = context.raise(Kind::kGpuFault, kKey)) describe_sticky_error(context, error, *finding);
   return true;
 }
 

@@ -1,31 +1,38 @@
 // The virtual memory calls and vmm-misuse. A call is checked before it is forwarded, since the runtime accepts or
 // crashes on many mistakes, and takes effect when it has succeeded.
-#include <fmt/format.h>
-
-#include "tracer/checks/phrases.h"
-#include "tracer/text.h"
+#include "tracer/checks/facts.h"
 
 namespace hipsentry {
 namespace {
 
-Finding* misuse(const Context& context, std::string message, std::optional<Address> address = {}) {
+using Mistake = VmmMisuse::Mistake;
+
+/// Returns the finding if it is new, for the caller to add stacks to.
+Finding* misuse(const Context& context, const VmmMisuse& problem, std::optional<Address> address = {}) {
   Finding* finding = context.raise(Kind::kVmmMisuse);
-  if (finding != nullptr) {
-    finding->message = std::move(message);
-    finding->address = address;
-  }
+  if (finding == nullptr) return nullptr;
+  finding->address = address;
+  context.describe(*finding, {problem});
   return finding;
+}
+
+template <class LiveOrFreed>
+void misuse_of_mapping(const Context& context, const VmmMisuse& problem, Address address, const LiveOrFreed& mapping) {
+  if (Finding* finding = context.raise(Kind::kVmmMisuse)) {
+    point_at(*finding, address, mapping);
+    context.describe(*finding, {problem});
+  }
 }
 
 /// The physical allocation, if the program still holds a reference to it.
 Physical* check_handle(const Context& context, Handle handle) {
   Physical* physical = context.model.vmm.physical(handle);
   if (physical == nullptr) {
-    if (!context.model.summary.partial) misuse(context, fmt::format("{} is not an allocation handle", hex(handle)));
+    if (!context.model.summary.partial) misuse(context, {Mistake::kUnknownHandle, handle});
     return nullptr;
   }
   if (physical->references > 0) return physical;
-  if (Finding* finding = misuse(context, fmt::format("handle {} was already released", hex(handle)))) {
+  if (Finding* finding = misuse(context, {Mistake::kReleasedHandle, handle})) {
     finding->free = physical->release.stack;
     finding->alloc = physical->create.stack;
   }
@@ -34,10 +41,12 @@ Physical* check_handle(const Context& context, Handle handle) {
 
 void report_not_mapped(const Context& context, Address address) {
   if (context.model.summary.partial) return;
-  const FreedBlock* unmapped = context.model.mappings.freed_at(address);
-  const std::string reason = unmapped != nullptr ? "; it was " + freed_text(*unmapped, context.site) : "";
-  Finding* finding = misuse(context, fmt::format("nothing is mapped at {}{}", hex(address), reason), address);
-  if (finding != nullptr && unmapped != nullptr) point_at(*finding, address, *unmapped);
+  if (const FreedBlock* unmapped = context.model.mappings.freed_at(address)) {
+    misuse_of_mapping(context, {.mistake = Mistake::kNothingMapped, .age = age_of(*unmapped, context)}, address,
+                      *unmapped);
+  } else {
+    misuse(context, {Mistake::kNothingMapped}, address);
+  }
 }
 
 /// The range must be a gap-free run of mappings that starts where one starts.
@@ -50,10 +59,7 @@ bool check_run(const Context& context, Range range, bool whole_mappings) {
     }
     if (mapping->range.address != next || (whole_mappings && mapping->range.end() > range.end())) {
       const Address cut = mapping->range.address != next ? next : range.end();
-      if (Finding* finding = misuse(context, fmt::format("the range covers only part of a mapping: {} is {}", hex(cut),
-                                                         place_text(cut, *mapping)))) {
-        point_at(*finding, cut, *mapping);
-      }
+      misuse_of_mapping(context, {Mistake::kPartOfMapping}, cut, *mapping);
       return false;
     }
     next = mapping->range.end();
@@ -70,6 +76,16 @@ void retire_if_unused(Model& model, const Physical& physical) {
   model.vmm.retire(physical.id);
 }
 
+/// An expandable segment grows by mappings beside its own. A tensor that starts in the old part may reach into these.
+bool extends_segment(Model& model, Range range) {
+  const auto is_segment = [&](Address beside) {
+    const Block* mapping = model.mappings.live_at(beside);
+    return mapping != nullptr && mapping->has_tensors &&
+           model.vmm.reservation_at(beside) == model.vmm.reservation_at(range.address);
+  };
+  return is_segment(range.address - 1) || is_segment(range.end());
+}
+
 void finish_map(const Context& context, const OpenCall& call) {
   Model& model = context.model;
   // HIP returns success even when the driver has refused these.
@@ -82,10 +98,13 @@ void finish_map(const Context& context, const OpenCall& call) {
   if (Reservation* reservation = model.vmm.reservation_at(call.range.address)) {
     reservation->released -= std::min(reservation->released, call.range.size);
   }
+  const bool has_tensors = extends_segment(model, call.range);
+  if (!has_tensors) model.memory.note_allocation(call.range.size);
   model.mappings.add({.range = call.range,
                       .device = static_cast<int16_t>(physical != nullptr ? physical->device : call.caller.device),
                       .runtime = static_cast<uint8_t>(call.caller.runtime),
                       .kind = MemoryKind::kMapping,
+                      .has_tensors = has_tensors,
                       .alloc = call.site});
   model.vmm.mappings[call.range.address] = {.address = call.range.address,
                                             .physical = static_cast<uint64_t>(call.handle)};
@@ -96,8 +115,9 @@ void finish_unmap(const Context& context, const OpenCall& call) {
   model.mappings.each_live_in(call.range, [&](const Block& mapping) {
     const auto rights = model.vmm.mappings.extract(mapping.range.address);
     Physical* physical = rights ? model.vmm.physical(rights.mapped().physical) : nullptr;
+    model.note_end_of(mapping);
     model.tensors.forget(mapping.range);
-    model.mappings.retire(mapping, call.site, call.caller, Keeper::kNobody);
+    model.mappings.retire(mapping, call.site, call.caller, HeldBy::kNobody);
     if (physical != nullptr && physical->mappings > 0) {
       --physical->mappings;
       retire_if_unused(model, *physical);
@@ -133,6 +153,13 @@ void finish_address_free(const Context& context, const OpenCall& call) {
   }
 }
 
+bool covers_whole_mappings(Model& model, Range range) {
+  const Block* first = model.mappings.live_at(range.address);
+  const Block* last = model.mappings.live_at(range.end() - 1);
+  return first != nullptr && last != nullptr && first->range.address == range.address &&
+         last->range.end() == range.end();
+}
+
 void forget_reservations(Model& model, Range range) {
   std::erase_if(model.vmm.reservations, [&](const auto& entry) { return entry.second.range.overlaps(range); });
 }
@@ -143,12 +170,8 @@ void apply(const Context& context, const VmmReserve& reserve) {
   Model& model = context.model;
   model.open_calls.erase(context.caller.tid);
   if (reserve.error && reserve.error->cause == Cause::kOutOfMemory) {
-    return report_out_of_memory(context, {reserve.size,
-                                          context.caller.device,
-                                          true,
-                                          {},
-                                          "a reservation takes the host's address space, not GPU memory: check its "
-                                          "size and alignment, ulimit -v and overcommit"});
+    return report_out_of_memory(
+        context, {.size = reserve.size, .device = context.caller.device, .host = true, .for_addresses = true});
   }
   if (reserve.error) return report_failure(context, *reserve.error);
   const Range range{reserve.address, reserve.size};
@@ -159,17 +182,12 @@ void apply(const Context& context, const VmmReserve& reserve) {
 
 void apply(const Context& context, const VmmFree& free) {
   context.call.range = {free.address, free.size};
-  context.call.sequel = Sequel::kAddressFree;
+  context.call.effect = PendingEffect::kAddressFree;
   const Reservation* reservation = context.model.vmm.reservation_at(free.address);
   if (reservation == nullptr || reservation->range.address != free.address) {
-    if (!context.model.summary.partial) {
-      misuse(context, fmt::format("{} is not the start of a reservation", hex(free.address)), free.address);
-    }
+    if (!context.model.summary.partial) misuse(context, {Mistake::kNotAReservation}, free.address);
   } else if (const Block* mapping = context.model.mappings.first_live_in(reservation->range)) {
-    if (Finding* finding = misuse(context, fmt::format("the reservation still holds {} at {}", block_text(*mapping),
-                                                       hex(mapping->range.address)))) {
-      point_at(*finding, mapping->range.address, *mapping);
-    }
+    misuse_of_mapping(context, {Mistake::kStillMapped}, mapping->range.address, *mapping);
   }
 }
 
@@ -187,7 +205,7 @@ void apply(const Context& context, const VmmCreate& create) {
                  .references = 1,
                  .create = context.site});
   model.summary.device(create.owner).used.add(create.size, context.site.seq);
-  relieve(context, create.size);
+  note_successful_allocation(context, create.size);
 }
 
 void apply(const Context& context, const VmmRetain& retain) {
@@ -201,7 +219,7 @@ void apply(const Context& context, const VmmRetain& retain) {
 
 void apply(const Context& context, const VmmRelease& release) {
   if (const Physical* physical = check_handle(context, release.handle)) {
-    context.call.sequel = Sequel::kRelease;
+    context.call.effect = PendingEffect::kRelease;
     context.call.handle = Handle{physical->id};
   }
 }
@@ -217,27 +235,17 @@ void apply(const Context& context, const VmmMap& map) {
   const Reservation* last = model.vmm.reservation_at(range.end() - 1);
   if (reservation == nullptr || last == nullptr) {
     if (model.summary.partial) return;
-    Finding* finding =
-        misuse(context,
-               fmt::format("the {} at {} are not inside a reservation", count_text(map.size, "byte"), hex(map.address)),
-               map.address);
+    Finding* finding = misuse(context, {.mistake = Mistake::kOutsideReservation, .size = map.size}, map.address);
     if (finding != nullptr && reservation != nullptr) finding->alloc = reservation->site.stack;
     return;
   }
   if (const Block* other = model.mappings.first_live_in(range)) {
-    if (Finding* finding = misuse(
-            context, fmt::format("the range overlaps {} at {}", block_text(*other), hex(other->range.address)))) {
-      point_at(*finding, std::max(map.address, other->range.address), *other);
-    }
+    misuse_of_mapping(context, {Mistake::kOverlap}, std::max(map.address, other->range.address), *other);
   } else if (physical != nullptr && physical->size != 0 && map.size > physical->size) {
-    if (Finding* finding = misuse(
-            context,
-            fmt::format("{} cannot be mapped from an allocation of {}", size_text(map.size), size_text(physical->size)),
-            map.address)) {
-      finding->alloc = physical->create.stack;
-    }
+    const VmmMisuse problem{Mistake::kLargerThanAllocation, map.handle, map.size, physical->size};
+    if (Finding* finding = misuse(context, problem, map.address)) finding->alloc = physical->create.stack;
   }
-  context.call.sequel = Sequel::kMap;
+  context.call.effect = PendingEffect::kMap;
   context.call.range = range;
   context.call.handle = Handle{physical != nullptr ? physical->id : 0};
 }
@@ -247,29 +255,38 @@ void apply(const Context& context, const VmmUnmap& unmap) {
   if (!check_run(context, range, true)) return;
   // An unmap runs on the null stream and waits for it. That covers blocking streams, but no others.
   const Stream& stream = context.enqueue(kNullStream);
-  context.model.mappings.each_live_in(
-      range, [&](const Block& mapping) { check_uses_ordered(context, mapping, stream, "unmapped"); });
-  context.call.sequel = Sequel::kUnmap;
+  context.model.mappings.each_live_in(range,
+                                      [&](const Block& mapping) { check_uses_ordered(context, mapping, stream); });
+  context.call.effect = PendingEffect::kUnmap;
+  context.call.valid = covers_whole_mappings(context.model, range);
   context.call.range = range;
   context.call.waits_for = Scope::kStream;
   context.call.handle = stream.id;
 }
 
 void apply(const Context& context, const VmmAccess& access) {
-  context.call.sequel = Sequel::kAccess;
+  context.call.effect = PendingEffect::kAccess;
   context.call.range = {access.address, access.size};
   context.call.grants = access.grants;
-  check_run(context, context.call.range, false);
+  const auto is_for_known_device = [&](const Grant& grant) {
+    const std::vector<Device>& devices = context.model.summary.devices;
+    return grant.read && grant.write && std::any_of(devices.begin(), devices.end(), [&](const Device& one) {
+             return one.index == grant.device && one.index >= 0;
+           });
+  };
+  context.call.valid = check_run(context, context.call.range, false) &&
+                       covers_whole_mappings(context.model, context.call.range) && !access.grants.empty() &&
+                       std::all_of(access.grants.begin(), access.grants.end(), is_for_known_device);
 }
 
 void finish_vmm(const Context& context, const OpenCall& call) {
-  if (call.sequel < Sequel::kRelease) return;
+  if (call.effect < PendingEffect::kRelease) return;
   ++context.model.epoch;
-  if (call.sequel == Sequel::kRelease) finish_release(context, call);
-  if (call.sequel == Sequel::kAddressFree) finish_address_free(context, call);
-  if (call.sequel == Sequel::kMap) finish_map(context, call);
-  if (call.sequel == Sequel::kUnmap) finish_unmap(context, call);
-  if (call.sequel == Sequel::kAccess) finish_access(context, call);
+  if (call.effect == PendingEffect::kRelease) finish_release(context, call);
+  if (call.effect == PendingEffect::kAddressFree) finish_address_free(context, call);
+  if (call.effect == PendingEffect::kMap) finish_map(context, call);
+  if (call.effect == PendingEffect::kUnmap) finish_unmap(context, call);
+  if (call.effect == PendingEffect::kAccess) finish_access(context, call);
 }
 
 }  // namespace hipsentry

@@ -1,19 +1,10 @@
 // Where the memory is when an allocation fails: out-of-memory and deferred-release.
-#include <fmt/format.h>
-
 #include <set>
 
-#include "tracer/checks/phrases.h"
-#include "tracer/text.h"
+#include "tracer/checks/facts.h"
 
 namespace hipsentry {
 namespace {
-
-struct Holder {
-  Site site;
-  uint64_t bytes = 0;
-  uint64_t blocks = 0;
-};
 
 /// What ROCr takes from the GPU for a number of blocks, beyond their own bytes.
 class Overhead {
@@ -43,19 +34,10 @@ class Overhead {
   uint64_t in_shared_chunks_ = 0;
 };
 
-struct Account {
+/// The account, with what is needed while it is added up.
+struct Tally : MemoryAccount {
   Overhead overhead;
-  std::map<StackId, Holder> holders;
-  uint64_t live = 0;
-  uint64_t redirected = 0;
-  uint64_t pooled = 0;
-  uint64_t quarantined = 0;
-  uint64_t held = 0;
   uint64_t in_pool_heap = 0;  ///< The part of `live` and `held` that pools have cut from a heap.
-  uint64_t deferred = 0;
-  uint64_t physical = 0;
-  uint64_t released = 0;
-  uint64_t internal = 0;
   const FreedBlock* largest_deferred = nullptr;
 };
 
@@ -64,7 +46,7 @@ bool competes(const Block& block, const Shortage& shortage) {
 }
 
 /// For a block whose memory is taken: a driver allocation of its own, or else a piece of its pool's heap.
-void count_source(const Block& block, Account& account) {
+void count_source(const Block& block, Tally& account) {
   if (block.backed) account.overhead.add(block.range);
   if (!block.backed && block.kind == MemoryKind::kPool) account.in_pool_heap += block.range.size;
 }
@@ -74,15 +56,16 @@ bool is_being_freed(const Model& model, const FreedBlock& freed) {
   return open != model.open_calls.end() && open->second.site.seq == freed.free.seq;
 }
 
-void count_freed(const Model& model, const Shortage& shortage, Account& account) {
+void count_freed(const Model& model, const Shortage& shortage, Tally& account) {
   for (const FreedBlock& freed : model.blocks.history()) {
     if (!competes(freed.block, shortage)) continue;
     const uint64_t size = freed.block.range.size;
-    if (freed.keeper == Keeper::kQuarantine) account.quarantined += size;
-    if (freed.keeper == Keeper::kMemoryHold) account.held += size;
-    if (freed.keeper == Keeper::kRuntime || freed.keeper == Keeper::kQuarantine || freed.keeper == Keeper::kMemoryHold)
+    if (freed.held_by == HeldBy::kQuarantine) account.quarantined += size;
+    if (freed.held_by == HeldBy::kMemoryHold) account.held += size;
+    if (freed.held_by == HeldBy::kRuntime || freed.held_by == HeldBy::kQuarantine ||
+        freed.held_by == HeldBy::kMemoryHold)
       count_source(freed.block, account);
-    if (freed.keeper != Keeper::kRuntime || is_being_freed(model, freed)) continue;
+    if (freed.held_by != HeldBy::kRuntime || is_being_freed(model, freed)) continue;
     if (freed.block.kind == MemoryKind::kPool) {
       account.pooled += size;
       continue;
@@ -94,13 +77,10 @@ void count_freed(const Model& model, const Shortage& shortage, Account& account)
   }
 }
 
-void count_live(const Model& model, const Shortage& shortage, Account& account) {
+void count_live(const Model& model, const Shortage& shortage, Tally& account) {
   for (const Block& block : model.blocks.live()) {
     if (block.redirected) account.redirected += block.range.size;
     if (!competes(block, shortage)) continue;
-    Holder& holder = account.holders.try_emplace(block.alloc.stack, Holder{block.alloc}).first->second;
-    holder.bytes += block.range.size;
-    ++holder.blocks;
     account.live += block.range.size;
     count_source(block, account);
   }
@@ -116,104 +96,80 @@ void count_live(const Model& model, const Shortage& shortage, Account& account) 
   for (const auto& [address, reservation] : model.vmm.reservations) account.released += reservation.released;
 }
 
-void relate_account(Finding& finding, const Account& account, const Shortage& shortage) {
-  constexpr size_t kMostHolders = 5;
-  std::vector<Holder> holders;
-  for (const auto& [stack, holder] : account.holders) holders.push_back(holder);
-  std::stable_sort(holders.begin(), holders.end(), [](const Holder& a, const Holder& b) { return a.bytes > b.bytes; });
-  uint64_t elsewhere = account.live;
-  for (size_t i = 0; i < std::min(holders.size(), kMostHolders); ++i) {
-    const Holder& holder = holders[i];
-    elsewhere -= holder.bytes;
-    finding.relate("live",
-                   fmt::format("{} in {} from {}", size_text(holder.bytes), count_text(holder.blocks, "block"),
-                               holder.site.api.text()),
-                   holder.site.stack, holder.bytes);
-  }
-  const auto line = [&](const char* role, uint64_t bytes, std::string_view text) {
-    if (bytes != 0) finding.relate(role, fmt::format("{} {}", size_text(bytes), text), {}, bytes);
+/// Mappings are counted with their physical allocations, unless they have tensors.
+Holders holders_for(Model& model, const Shortage& shortage) {
+  constexpr size_t kMostHolders = 1024;
+  const auto counts = [&](const Block& block) {
+    return competes(block, shortage) || (block.kind == MemoryKind::kMapping && block.has_tensors && !shortage.host &&
+                                         block.device == shortage.device);
   };
-  line("live", elsewhere, "from other call sites");
-  line("redirected", account.redirected, "live in system RAM");
-  line("pools", account.pooled, "freed, and kept by stream-ordered pools");
-  line("quarantine", account.quarantined, "freed, and kept by --quarantine");
-  line("held", account.held, "freed, and kept by --hold-memory, which could not give way here");
-  line("deferred", account.deferred, "freed, but still held by the runtime");
-  line("vmm", account.physical, "in physical allocations for virtual memory");
-  line("vmm-released", account.released,
-       "released under reservations that are still live; ROCm 7.2 keeps it until they are freed");
-  line("runtime", account.internal, "the runtime's own");
+  return holders_in(model, {.most = kMostHolders, .counts = counts});
+}
 
-  // The rest is worked out and not seen, so it gets no more than is left to explain.
+/// These figures are worked out and not seen, so each gets no more than is left to explain.
+void estimate_the_rest(const Shortage& shortage, Tally& account) {
   const Capacity capacity = shortage.capacity.value_or(Capacity{.total = UINT64_MAX});
   const uint64_t known = account.live + account.pooled + account.quarantined + account.held + account.deferred +
                          account.physical + account.internal + capacity.free;
   uint64_t unexplained = capacity.total - std::min(known, capacity.total);
-  const auto estimate = [&](const char* role, uint64_t bytes, std::string_view text) {
+  const auto explain = [&](uint64_t bytes) {
     bytes = std::min(bytes, unexplained);
     unexplained -= bytes;
-    line(role, bytes, text);
+    return bytes;
   };
-  const Overhead& overhead = account.overhead;
-  const std::string chunk = size_text(overhead.chunk());
-  estimate(
-      "pool-heap", capacity.physical - std::min(capacity.physical, account.physical + account.in_pool_heap),
-      "unused in the heap of the stream-ordered pools; synchronising, or hipMemPoolTrimTo, gives back what it can");
-  estimate(
-      "rounding", overhead.rounding(),
-      fmt::format("lost to ROCr's rounding: to 4 KiB, and to a multiple of {0} for a block larger than {0}", chunk));
-  estimate("fragments", overhead.fragments(),
-           fmt::format("in fragments between small blocks, which keep {} of {} from being released",
-                       count_text(overhead.shared_chunks(), "chunk"), chunk));
-  if (shortage.capacity) {
-    line("rest", unexplained, "used by other processes, or by the driver for scratch memory, queues and code");
-  }
-  if (!shortage.advice.empty()) finding.relate("advice", std::string(shortage.advice));
-}
-
-void describe_deferred(Finding& finding, const Context& context, const Account& account) {
-  const FreedBlock& freed = *account.largest_deferred;
-  finding.message = fmt::format("{} live; the runtime still holds {} that the program freed", size_text(account.live),
-                                size_text(account.deferred));
-  point_at(finding, freed.block.range.address, freed);
-  for (const Use& use : freed.block.uses) {
-    finding.relate(
-        "last-use",
-        fmt::format("{} on {}", work_text(context.dictionary, use.site, use.kernel), Streams::describe(use.stream)),
-        use.site.stack);
-  }
-  finding.relate("advice", "synchronising those streams after the free makes the runtime let go; so does --oom-retry");
+  account.unused_heap =
+      explain(capacity.physical - std::min(capacity.physical, account.physical + account.in_pool_heap));
+  account.rounding = explain(account.overhead.rounding());
+  account.fragments = explain(account.overhead.fragments());
+  account.rest = shortage.capacity ? unexplained : 0;
+  account.chunk_size = account.overhead.chunk();
+  account.shared_chunks = account.overhead.shared_chunks();
 }
 
 }  // namespace
 
 void report_out_of_memory(const Context& context, const Shortage& shortage) {
-  Account account{Overhead(shortage.host ? 0 : context.model.summary.device(shortage.device).info.chunk)};
+  Tally account{{}, Overhead(shortage.host ? 0 : context.model.summary.device(shortage.device).info.chunk)};
   count_freed(context.model, shortage, account);
   // The runtime is to blame only if what it holds would have made the difference.
   const bool runtime_held =
       account.deferred > 0 && (!shortage.capacity || shortage.capacity->free + account.deferred >= shortage.size);
-  context.model.summary.starved = {context.site, shortage.size, runtime_held};
+  context.model.summary.unmet_request = {context.site, shortage.size, runtime_held};
 
   Finding* deferred = runtime_held ? context.raise(Kind::kDeferredRelease) : nullptr;
   Finding* exhausted = context.raise(Kind::kOutOfMemory);
   if (deferred == nullptr && exhausted == nullptr) return;
   count_live(context.model, shortage, account);
-  if (deferred != nullptr) describe_deferred(*deferred, context, account);
-  if (exhausted == nullptr) return;
-  exhausted->message = fmt::format("a request for {} {} failed with {} live", size_text(shortage.size),
-                                   shortage.host ? "on the host" : fmt::format("on device {}", shortage.device),
-                                   size_text(account.live));
-  if (shortage.capacity) {
-    exhausted->message +=
-        fmt::format(" and {} of {} free", size_text(shortage.capacity->free), size_text(shortage.capacity->total));
+  if (deferred != nullptr) {
+    const FreedBlock& largest = *account.largest_deferred;
+    const Uses& uses = largest.block.uses;
+    point_at(*deferred, largest.block.range.address, largest);
+    context.describe(*deferred, {DeferredRelease{account.live, account.deferred, {uses.begin(), uses.end()}}});
   }
-  relate_account(*exhausted, account, shortage);
+  if (exhausted == nullptr) return;
+  account.holders = holders_for(context.model, shortage);
+  account.exported = shortage.host ? 0 : context.model.summary.freed_after_export;
+  estimate_the_rest(shortage, account);
+  context.describe(*exhausted, {OutOfMemory{shortage, static_cast<const MemoryAccount&>(account)}});
 }
 
-void relieve(const Context& context, uint64_t size) {
-  auto& starved = context.model.summary.starved;
-  if (starved && (!starved->runtime_held || size >= starved->size)) starved.reset();
+void apply(const Context& context, const AllocatorFull& full) {
+  constexpr uint64_t kAllOfALog = uint64_t{1} << 33;
+  Model& model = context.model;
+  if (model.summary.from_log) {
+    if (Finding* finding = context.raise(Kind::kOutOfMemory, kAllOfALog))
+      context.describe(*finding, {FullAllocator{full}});
+    return;
+  }
+  // If the runtime has refused the allocator's own request, that has the finding.
+  Finding* finding = model.summary.unmet_request ? nullptr : context.raise(Kind::kOutOfMemory);
+  if (finding != nullptr)
+    context.describe(*finding, {FullAllocator{full, holders_for(model, {.device = context.caller.device})}});
+}
+
+void note_successful_allocation(const Context& context, uint64_t size) {
+  auto& unmet_request = context.model.summary.unmet_request;
+  if (unmet_request && (!unmet_request->runtime_held || size >= unmet_request->size)) unmet_request.reset();
 }
 
 }  // namespace hipsentry

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "tracer/events.h"
+#include "tracer/events/events.h"
 
 namespace hipsentry {
 
@@ -17,7 +17,12 @@ struct Use {
   Site site;
   KernelId kernel{};
   bool suspect = false;  ///< Only a word that may be a pointer named the block.
-  HIPSENTRY_FIELDS(stream, site, kernel, suspect)
+  bool likely = false;   ///< That word is likely to be one.
+  /// The numbers of the stream's latest access to the block, and of the latest that may be a write. Zero is none.
+  uint32_t latest_access = 0;
+  uint32_t latest_write = 0;
+  HIPSENTRY_FIELDS(("stream", stream), ("site", site), ("kernel", kernel), ("suspect", suspect), ("likely", likely),
+                   ("access", latest_access), ("write", latest_write))
 };
 
 /// A block's uses, one for each stream. The usual single one needs no allocation.
@@ -40,8 +45,7 @@ class Uses {
 
   /// The stream's use, or null if it has none.
   Use* find(StreamId stream) {
-    if (many_) [[unlikely]]
-      return find_among_many(stream);
+    if (many_) return find_among_many(stream);
     return only_.site.seq != 0 && only_.stream == stream ? &only_ : nullptr;
   }
 
@@ -51,13 +55,13 @@ class Uses {
     return many_ ? many_->back() : only_;
   }
 
-  [[gnu::cold, gnu::noinline]] void resize(size_t count) {
+  HIPSENTRY_RARE void resize(size_t count) {
     if (!many_) many_ = std::make_unique<std::vector<Use>>(begin(), end());
     many_->resize(count);
   }
 
  private:
-  [[gnu::noinline]] Use* find_among_many(StreamId stream) {
+  HIPSENTRY_RARE Use* find_among_many(StreamId stream) {
     Use* found = std::find_if(begin(), end(), [&](const Use& use) { return use.stream == stream; });
     return found != end() ? found : nullptr;
   }
@@ -69,30 +73,39 @@ class Uses {
 /// Whether an allocation can have the range.
 inline bool is_usable(Range range) { return !range.address.is_null() && range.end() > range.address; }
 
-/// What every use of a block reads comes first, to share a cache line.
 struct Block {
   Range range;
   int16_t device = 0;
   uint8_t runtime = 0;
   MemoryKind kind = MemoryKind::kDevice;
   bool redirected = false;
-  bool backed = false;      ///< The driver allocation behind it was seen, so its release will be seen too.
-  bool dropped = false;     ///< That allocation was released while the block was live.
-  bool graph_pool = false;  ///< A tensor was cut from it during a capture.
-  Uses uses;                ///< A tensor has none: its segment has them.
+  bool backed = false;   ///< The driver allocation behind it was seen, so its release will be seen too.
+  bool dropped = false;  ///< That allocation was released while the block was live.
+  bool graph_pool =
+      false;  ///< Part of a graph's private pool, as a segment is once a capture has cut a tensor from it.
+  bool has_tensors = false;
+  bool shared = false;    ///< Offered to another process.
+  bool in_graph = false;  ///< A tensor that a graph's node names.
+  bool guarded = false;
+  bool for_tensors = false;  ///< As in Alloc.
+  bool filled = false;       ///< A tensor that a fill or a copy has written.
+  Uses uses;                 ///< A tensor has none: its segment has them.
   Site alloc;
   StreamId stream{};  ///< On which a stream-ordered block was allocated.
 
   bool in_device_memory() const { return (kind == MemoryKind::kDevice || kind == MemoryKind::kPool) && !redirected; }
-  HIPSENTRY_FIELDS(range, alloc, stream, uses, device, runtime, kind, redirected, backed, dropped, graph_pool)
+  HIPSENTRY_FIELDS(("range", range), ("alloc", alloc), ("stream", stream), ("uses", uses), ("device", device),
+                   ("runtime", runtime), ("kind", kind), ("redirected", redirected), ("backed", backed),
+                   ("dropped", dropped), ("graph_pool", graph_pool), ("has_tensors", has_tensors), ("shared", shared),
+                   ("in_graph", in_graph), ("guarded", guarded), ("for_tensors", for_tensors), ("filled", filled))
 };
 
 struct FreedBlock {
   Block block;
   Site free;
   Caller freed_by;
-  Keeper keeper = Keeper::kNobody;
-  HIPSENTRY_FIELDS(block, free, freed_by, keeper)
+  HeldBy held_by = HeldBy::kNobody;
+  HIPSENTRY_FIELDS(("block", block), ("free", free), ("freed_by", freed_by), ("keeper", held_by))
 };
 
 /// It is also given the parts of the block that have had no owner since.

@@ -2,12 +2,6 @@
 
 namespace hipsentry {
 
-Range Model::bounds() const {
-  const Range all = blocks.bounds().joined(mappings.bounds());
-  if (vmm.reservations.empty()) return all;
-  return all.joined(vmm.reservations.begin()->second.range).joined(vmm.reservations.rbegin()->second.range);
-}
-
 void Model::make_room(Range range) {
   if (blocks.first_freed_in(range) != nullptr) ++summary.reuses;
   for (BlockTable* layer : {&blocks, &driver}) {
@@ -20,6 +14,16 @@ void Model::make_room(Range range) {
   }
   mappings.reuse(range);
   tensors.forget(range);
+}
+
+void Model::note_start_of(const Block& block) {
+  if (is_for_gpu(block) && !block.has_tensors) memory.note_allocation(block.range.size);
+}
+
+void Model::note_end_of(const Block& block) {
+  memory.before_free(*this);
+  if (!block.has_tensors) return memory.note_free(is_for_gpu(block) ? block.range.size : 0);
+  tensors.each_live_in(block.range, [&](const Block& tensor) { memory.note_free(tensor.range.size); });
 }
 
 void Model::charge(const Block& block) {
@@ -43,6 +47,10 @@ void Model::restore(State state) {
                  },
                  [&](Stream& saved) { streams.restore(std::move(saved)); },
                  [&](Marker& saved) { streams.restore(std::move(saved)); },
+                 [&](AccessState& saved) { streams.restore(saved); },
+                 [&](CommonOrder& saved) { streams.restore(saved); },
+                 [&](TensorDeath& saved) { graphs.note_death(saved); },
+                 [&](DestroyedHandle& saved) { destroyed.add(saved); },
                  [&](Reservation& saved) { vmm.reservations[saved.range.address] = saved; },
                  [&](Physical& saved) { vmm.add(saved); },
                  [&](Mapping& saved) { vmm.mappings[saved.address] = saved; },
@@ -50,6 +58,9 @@ void Model::restore(State state) {
                  [&](Graph& saved) { graphs.restore(std::move(saved)); },
                  [&](Node& saved) { graphs.add_node(std::move(saved)); },
                  [&](OpenCall& saved) { open_calls[saved.caller.tid] = saved; },
+                 [&](MemoryLevel& saved) { memory.level = saved; },
+                 [&](MemoryPeak& saved) { memory.peak = std::move(saved); },
+                 [&](MemorySample& saved) { memory.samples.push_back(std::move(saved)); },
                  [&](Labels& saved) { labels[saved.tid] = saved; },
              },
              state);

@@ -1,48 +1,56 @@
-// Disjoint spans of addresses, in order, for a user that nearly always names a span by its start.
+// Disjoint spans of addresses, in order, for a user that mostly asks about the same addresses again and again.
 //
 // This is a linked list, so splitting and joining spans touches only those spans. A cache of hints leads from an
 // address straight to its span. Any other address is reached from the nearest landmark, which searches leave behind.
+// An ordered map makes a training step measurably slower: see "What the tuning is worth" in docs/performance.md.
 #pragma once
 
 #include <array>
 #include <map>
 #include <vector>
 
-#include "tracer/prefetch.h"
-#include "tracer/values.h"
+#include "tracer/base/values.h"
 
 namespace hipsentry {
 
-/// No span has the address zero.
-template <class Owner>
+/// A look-up reads an index and then the entry that it names, and each has usually left the CPU's caches. So they are
+/// prefetched in two steps, with other work between. The first step is safe without the model's lock.
+enum class LookUpStep : uint8_t { kIndex, kEntry };
+
+template <class Owner, size_t kAlignment>
 class SpanList {
  public:
-  struct alignas(kCacheLine) Span {
+  struct alignas(kAlignment) Span {
     Address start = kTop;
     Address end = kTop;
     uint32_t next = kLast;
     Owner owner{};
+
+    Range range() const { return {start, end - start}; }
   };
 
+  SpanList() { spans_[kFirst].start = spans_[kFirst].end = {}; }
+
   /// The last span that starts at or below the address. An empty one comes before all others, and another after them.
-  [[gnu::always_inline]] Span& floor(Address address) {
+  Span& floor(Address address) {
     Span& span = spans_[hint(address)];
-    if (address - span.start < span.end - span.start) [[likely]]
-      return span;
-    return search(address);
+    return address - span.start < span.end - span.start ? span : search(address);
   }
+
+  /// The last span that starts below the address.
+  Span& below(Address address) { return address.is_null() ? spans_[kFirst] : floor(address - 1); }
 
   Span& next(const Span& span) { return spans_[span.next]; }
 
-  /// The new span must fit in the gap after `before`. It needs one of the spares.
-  Span& insert_after(Span& before, Address start, Address end, const Owner& owner) {
-    const uint32_t id = spare_;
+  /// The new span must fit in the gap after `before`. Call `reserve_two` first.
+  Span& insert_after(Span& before, Address start, Address end, Owner owner) {
+    const uint32_t id = first_spare_;
     Span& span = spans_[id];
-    spare_ = span.next;
+    first_spare_ = span.next;
     --spares_;
     span.end = end;
     span.next = before.next;
-    span.owner = owner;
+    span.owner = std::move(owner);
     before.next = id;
     move_start(span, start);
     return span;
@@ -54,10 +62,10 @@ class SpanList {
     make_spare(id);
   }
 
-  /// Up to the first span that is still wanted.
+  /// Stops at the first span that is still wanted.
   template <class Test>
   void erase_obsolete_after(Span& before, Test is_obsolete) {
-    while (before.next != kLast && is_obsolete(next(before).owner)) erase_after(before);
+    while (before.next != kLast && is_obsolete(next(before))) erase_after(before);
   }
 
   void move_start(Span& span, Address start) {
@@ -65,11 +73,10 @@ class SpanList {
     put_hint(start, static_cast<uint32_t>(&span - spans_.data()));
   }
 
-  /// Provides for two insertions, if need be by erasing the spans whose owners are obsolete. Spans may move.
+  /// Makes room for two insertions, by erasing obsolete spans or by growing. Spans may move.
   template <class Test>
-  void provide(Test is_obsolete) {
-    if (spares_ < 2) [[unlikely]]
-      find_spares(is_obsolete);
+  void reserve_two(Test is_obsolete) {
+    if (spares_ < 2) find_spares(is_obsolete);
   }
 
   /// In the order of their addresses.
@@ -78,9 +85,9 @@ class SpanList {
     for (uint32_t id = spans_[kFirst].next; id != kLast; id = spans_[id].next) visit(spans_[id]);
   }
 
-  /// A look-up reads a hint and then a span. These fetch them ahead of time. The first is thread-safe.
-  [[gnu::always_inline]] void prefetch_hint(Address address) const { __builtin_prefetch(&hints_[hints_for(address)]); }
-  [[gnu::always_inline]] void prefetch_span(Address address) const { __builtin_prefetch(&spans_[hint(address)], 1); }
+  void prefetch_for(Address address, LookUpStep step) const {
+    step == LookUpStep::kIndex ? prefetch(&hints_[hints_for(address)]) : prefetch(&spans_[hint(address)]);
+  }
 
  private:
   static constexpr Address kTop{UINT64_MAX};
@@ -88,52 +95,52 @@ class SpanList {
   static constexpr uint32_t kLast = 1;
   static constexpr unsigned kHintBits = 12;
 
-  /// Where the latest three addresses with one hash were found. It may no longer be so.
+  /// Where the latest three addresses with one hash were found, newest first. A hint may be out of date.
   struct Hints {
-    std::array<uint8_t, 3> tags{};
+    std::array<uint8_t, 3> tags{};  ///< Eight more bits of each address's hash.
     std::array<uint32_t, 3> ids{};
+
+    /// The oldest, if no other has the tag. It is written without branches, which the CPU could not predict.
+    size_t index_of(uint8_t tag) const {
+      return static_cast<size_t>(tags[0] != tag) << static_cast<size_t>(tags[1] != tag);
+    }
   };
 
   static uint64_t hash(Address address) { return address.value * 0x9e3779b97f4a7c15 >> (64 - kHintBits - 8); }
   static size_t hints_for(Address address) { return hash(address) >> 8; }
   static uint8_t tag_for(Address address) { return static_cast<uint8_t>(hash(address)); }
 
-  /// The oldest, if no other has the tag. It does not branch.
-  static size_t way_of(const Hints& hints, uint8_t tag) {
-    return static_cast<size_t>(hints.tags[0] != tag) << static_cast<size_t>(hints.tags[1] != tag);
-  }
-
   uint32_t hint(Address address) const {
     const Hints& hints = hints_[hints_for(address)];
-    return hints.ids[way_of(hints, tag_for(address))];
+    return hints.ids[hints.index_of(tag_for(address))];
   }
 
-  [[gnu::hot, gnu::noinline]] void put_hint(Address address, uint32_t id) {
+  void put_hint(Address address, uint32_t id) {
     Hints& hints = hints_[hints_for(address)];
     const uint8_t tag = tag_for(address);
-    const size_t way = way_of(hints, tag);
-    if (hints.tags[way] == tag) {
-      hints.ids[way] = id;
+    const size_t index = hints.index_of(tag);
+    if (hints.tags[index] == tag) {
+      hints.ids[index] = id;
     } else {
       hints = {{tag, hints.tags[0], hints.tags[1]}, {id, hints.ids[0], hints.ids[1]}};
     }
   }
 
-  [[gnu::noinline]] Span& search(Address address) {
-    constexpr size_t kStride = 8;
+  HIPSENTRY_RARE Span& search(Address address) {
+    constexpr size_t kSpansPerLandmark = 8;
     address = std::min(address, kTop - 1);
     uint32_t id = hint(address);
     if (spans_[id].start <= address && address < next(spans_[id]).start) return spans_[id];
     id = landmark_below(address);
     for (size_t steps = 1; next(spans_[id]).start <= address; ++steps) {
       id = spans_[id].next;
-      if (steps % kStride == 0) landmarks_[spans_[id].start] = id;
+      if (steps % kSpansPerLandmark == 0) landmarks_[spans_[id].start] = id;
     }
     put_hint(address, id);
     return spans_[id];
   }
 
-  /// A landmark is not told when its span goes.
+  /// Erasing a span leaves its landmark behind, so each is checked before it is trusted.
   uint32_t landmark_below(Address address) {
     if (landmarks_.size() > spans_.size() / 2) landmarks_.clear();
     for (auto above = landmarks_.upper_bound(address); above != landmarks_.begin();) {
@@ -145,14 +152,13 @@ class SpanList {
   }
 
   void make_spare(uint32_t id) {
-    spans_[id].start = spans_[id].end = kTop;
-    spans_[id].next = spare_;
-    spare_ = id;
+    spans_[id] = {.next = first_spare_};
+    first_spare_ = id;
     ++spares_;
   }
 
   template <class Test>
-  [[gnu::cold, gnu::noinline]] void find_spares(Test is_obsolete) {
+  HIPSENTRY_RARE void find_spares(Test is_obsolete) {
     for (uint32_t id = kFirst; id != kLast; id = spans_[id].next) erase_obsolete_after(spans_[id], is_obsolete);
     const size_t size = spans_.size();
     if (spares_ > size / 4 + 2) return;
@@ -163,8 +169,8 @@ class SpanList {
   }
 
   std::vector<Hints> hints_ = std::vector<Hints>(size_t{1} << kHintBits);
-  std::vector<Span> spans_ = {Span{.start = {}, .end = {}}, Span{}};
-  uint32_t spare_ = kLast;
+  std::vector<Span> spans_ = std::vector<Span>(2);
+  uint32_t first_spare_ = kLast;
   uint32_t spares_ = 0;
   std::map<Address, uint32_t> landmarks_;
 };

@@ -1,11 +1,6 @@
 #include "tracer/model/streams.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-
-#include "tracer/likely.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
@@ -14,8 +9,10 @@ namespace {
 constexpr uint64_t kImplicit = uint64_t{1} << 63;
 constexpr unsigned kRuntimeShift = 48;
 constexpr unsigned kDeviceShift = 32;
-constexpr size_t kRecentWork = 16;
+constexpr size_t kLeastRecentWork = 32;
 constexpr size_t kMostCallbacks = 4096;
+constexpr size_t kLongestClock = 64;
+constexpr size_t kFewestAccesses = 64;
 
 StreamId implicit_id(uint32_t runtime, int32_t device, uint32_t thread) {
   return StreamId{kImplicit | uint64_t{static_cast<uint8_t>(runtime)} << kRuntimeShift |
@@ -26,7 +23,33 @@ bool is_implicit(StreamId id) { return (static_cast<uint64_t>(id) & kImplicit) !
 StreamId null_stream_of(const Stream& stream) { return implicit_id(stream.runtime, stream.device, 0); }
 bool by_stream(const Point& left, const Point& right) { return left.stream < right.stream; }
 
-[[gnu::cold, gnu::noinline]] Work& lengthened(std::vector<Work>& works) { return works.emplace_back(); }
+/// The latest call on the stream that the clock includes.
+uint64_t reading_of(const Clock& clock, StreamId stream) {
+  const uint64_t for_all = !clock.empty() && clock.front().stream == kEveryStream ? clock.front().seq : 0;
+  const auto entry = std::lower_bound(clock.begin(), clock.end(), Point{stream}, by_stream);
+  return entry != clock.end() && entry->stream == stream ? std::max(entry->seq, for_all) : for_all;
+}
+
+/// Drops the older half of a list that has reached its limit.
+template <class T>
+void make_room_in(std::vector<T>& list, size_t limit) {
+  if (list.size() >= limit) list.erase(list.begin(), list.begin() + static_cast<ptrdiff_t>(list.size() / 2));
+}
+
+/// Puts one point for all streams in place of the oldest, so that no step's time grows with the number of streams.
+void shorten(Clock& clock) {
+  uint64_t for_all = reading_of(clock, kEveryStream);
+  if (clock.size() > kLongestClock) {
+    Clock by_age = clock;
+    const auto newest_dropped = by_age.begin() + kLongestClock;
+    std::nth_element(by_age.begin(), newest_dropped, by_age.end(),
+                     [](const Point& a, const Point& b) { return a.seq > b.seq; });
+    for_all = std::max(for_all, newest_dropped->seq);
+  }
+  if (for_all == 0) return;
+  std::erase_if(clock, [&](const Point& point) { return point.seq <= for_all; });
+  clock.insert(clock.begin(), {kEveryStream, for_all});
+}
 
 }  // namespace
 
@@ -41,12 +64,11 @@ Handle Streams::handle_of(StreamId id) {
   return static_cast<uint32_t>(id) == 0 ? kNullStream : kPerThreadStream;
 }
 
-std::string Streams::describe(StreamId id) {
-  if (!is_implicit(id)) return "stream " + hex(id);
-  const auto device = static_cast<uint16_t>(static_cast<uint64_t>(id) >> kDeviceShift);
-  const std::string where = device == 0 ? "" : fmt::format(" of device {}", device);
-  if (handle_of(id) == kNullStream) return "the null stream" + where;
-  return fmt::format("thread {}'s default stream{}", static_cast<uint32_t>(id), where);
+std::optional<Caller> Streams::owner_of_default(StreamId id) {
+  if (!is_implicit(id)) return std::nullopt;
+  const auto bits = static_cast<uint64_t>(id);
+  return Caller{static_cast<uint32_t>(bits), static_cast<uint16_t>(bits >> kDeviceShift),
+                static_cast<uint8_t>(bits >> kRuntimeShift)};
 }
 
 Stream* Streams::find(StreamId id) {
@@ -56,14 +78,19 @@ Stream* Streams::find(StreamId id) {
 
 Stream& Streams::get(const Caller& caller, Handle handle, uint64_t seq) {
   const StreamId id = id_of(caller, handle);
-  return likely(latest_ != nullptr) && likely(latest_->id == id) ? *latest_ : find_or_add(caller, id, seq);
+  return latest_ != nullptr && latest_->id == id ? *latest_ : find_or_add(caller, id, seq);
 }
 
-[[gnu::noinline]] Stream& Streams::find_or_add(const Caller& caller, StreamId id, uint64_t seq) {
+Stream& Streams::find_or_add(const Caller& caller, StreamId id, uint64_t seq) {
   if (Stream* known = find(id)) return *known;
-  // Work on an earlier stream with this id counts as done.
-  return streams_[id] = {
-             .id = id, .device = caller.device, .runtime = caller.runtime, .last = seq - 1, .done = seq - 1};
+  // Work on an earlier stream with this id counts as done. Blocks may still have the numbers of that one's accesses, so
+  // this one's start elsewhere.
+  return streams_[id] = {.id = id,
+                         .device = caller.device,
+                         .runtime = caller.runtime,
+                         .last = seq - 1,
+                         .done = seq - 1,
+                         .first_access = static_cast<uint32_t>(seq << 8 | 1)};
 }
 
 void Streams::create(const Caller& caller, Handle handle, bool nonblocking, uint64_t seq) {
@@ -72,28 +99,31 @@ void Streams::create(const Caller& caller, Handle handle, bool nonblocking, uint
 }
 
 void Streams::destroy(StreamId id) {
-  const Stream* stream = find(id);
+  Stream* stream = find(id);
   if (stream == nullptr) return;
   if (stream->ahead_of_null) std::erase(ahead_of_null_[null_stream_of(*stream)], id);
   finish_stream(*stream, stream->last);
+  forget_accesses(*stream, stream->accesses.size());
   streams_.erase(id);
   latest_ = nullptr;
 }
 
 void Streams::destroy_all(const Caller& caller) {
+  busy_ = 0;
   std::erase_if(streams_, [&](const auto& entry) {
     return entry.second.device == caller.device && entry.second.runtime == caller.runtime;
   });
+  for (const auto& [id, stream] : streams_) busy_ += stream.accesses.empty() ? 0 : 1;
   latest_ = nullptr;
   ahead_of_null_.erase(id_of(caller, kNullStream));
 }
 
 void Streams::enqueue(Stream& stream, uint64_t seq) {
-  stream.last = seq;
+  common_.latest = stream.last = seq;
   if (!stream.nonblocking && !(ahead_of_null_.empty() && stream.id == null_stream_of(stream))) order_with_null(stream);
 }
 
-[[gnu::noinline]] void Streams::order_with_null(Stream& stream) {
+void Streams::order_with_null(Stream& stream) {
   const StreamId null_id = null_stream_of(stream);
   if (stream.id == null_id) {
     const auto waiting = ahead_of_null_.find(null_id);
@@ -117,19 +147,73 @@ void Streams::enqueue(Stream& stream, uint64_t seq) {
   }
 }
 
-void Streams::note_work(Stream& stream, const Site& site, KernelId kernel) {
-  Work& work =
-      stream.recent.size() < kRecentWork ? lengthened(stream.recent) : stream.recent[stream.submitted % kRecentWork];
+void Streams::note_work(Stream& stream, const Site& site, KernelId kernel, uint32_t blocks) const {
+  std::vector<Work>& recent = stream.recent;
+  if (recent.size() >= std::max(most_accesses_ / 2, kLeastRecentWork)) {
+    stream.forgotten = recent[recent.size() / 2 - 1].site.seq;
+    make_room_in(recent, 0);
+  }
+  Work& work = recent.emplace_back();
   work.site = site;
   work.kernel = kernel;
-  ++stream.submitted;
+  work.blocks = blocks;
+  prefetch((Address::of(&work) + kCacheLine).pointer());
 }
 
-std::vector<Work> Streams::unfinished(const Stream& stream) {
-  std::vector<Work> works = stream.recent;
-  std::erase_if(works, [&](const Work& work) { return work.site.seq <= stream.done; });
-  std::sort(works.begin(), works.end(), [](const Work& a, const Work& b) { return a.site.seq < b.site.seq; });
-  return works;
+void Streams::drop_work(uint64_t seq) {
+  if (latest_ != nullptr && !latest_->recent.empty() && latest_->recent.back().site.seq == seq)
+    latest_->recent.pop_back();
+}
+
+void Streams::note_stray(Stream& stream, const Access& access) {
+  constexpr size_t kMostStrays = 64;
+  make_room_in(stream.strays, kMostStrays);
+  stream.strays.push_back(access);
+}
+
+Access& Streams::add_access(Stream& stream) {
+  if (stream.accesses.size() % kFewestAccesses == 0) make_room_for_access(stream);
+  constexpr size_t kAccessesPerLaunch = 6;
+  Access& access = stream.accesses.emplace_back();
+  prefetch((Address::of(&access) + kAccessesPerLaunch * sizeof access).pointer());
+  return access;
+}
+
+void Streams::make_room_for_access(Stream& stream) {
+  // More than this many busy streams share their memory.
+  constexpr size_t kFullStreams = 8;
+  if (stream.accesses.empty()) {
+    ++busy_;
+    stream.accesses.swap(spare_);
+  } else if (stream.accesses.size() >= most_accesses_ * kFullStreams / std::max(busy_, kFullStreams)) {
+    forget_accesses(stream, stream.accesses.size() / 2);
+  }
+}
+
+void Streams::forget_accesses(Stream& stream, size_t count) {
+  if (count == 0) return;
+  stream.first_access += static_cast<uint32_t>(count);
+  stream.accesses.erase(stream.accesses.begin(), stream.accesses.begin() + static_cast<ptrdiff_t>(count));
+  if (!stream.accesses.empty()) return;
+  --busy_;
+  if (stream.accesses.capacity() > spare_.capacity()) stream.accesses.swap(spare_);
+  stream.accesses = std::vector<Access>();
+}
+
+std::span<const Work> Streams::unfinished(const Stream& stream) {
+  const auto is_earlier = [&](const Work& work) { return work.site.seq <= stream.done; };
+  return {std::partition_point(stream.recent.begin(), stream.recent.end(), is_earlier), stream.recent.end()};
+}
+
+bool Streams::is_waiting(const Stream& stream, uint64_t seq) const {
+  const auto wait =
+      std::find_if(stream.waits.rbegin(), stream.waits.rend(), [&](const Wait& one) { return one.seq <= seq; });
+  return wait != stream.waits.rend() && std::any_of(wait->clock.begin(), wait->clock.end(), [&](const Point& point) {
+           const auto other = streams_.find(point.stream);
+           if (other == streams_.end() || !other->second.exactly_done) return false;
+           const std::span<const Work> left = unfinished(other->second);
+           return !left.empty() && left.front().site.seq <= point.seq;
+         });
 }
 
 void Streams::record_event(Handle event, const Stream& stream) {
@@ -137,31 +221,52 @@ void Streams::record_event(Handle event, const Stream& stream) {
       .handle = event, .clock = stream.capture != 0 ? Clock{} : position(stream), .capture = stream.capture};
 }
 
+void Streams::extend_event(Handle event, const Stream& stream) {
+  Marker& marker = events_[event];
+  marker = {.handle = event, .clock = merged(marker.clock, position(stream), kEveryStream)};
+}
+
 const Marker* Streams::event(Handle handle) const {
   const auto found = events_.find(handle);
   return found != events_.end() ? &found->second : nullptr;
 }
 
-void Streams::wait_for(Stream& stream, const Clock& clock) {
-  if (clock.empty()) return;
-  Clock both(stream.after.size() + clock.size());
-  std::merge(stream.after.begin(), stream.after.end(), clock.begin(), clock.end(), both.begin(), by_stream);
-  stream.after.clear();
+Clock Streams::merged(const Clock& left, const Clock& right, StreamId without) const {
+  Clock both(left.size() + right.size());
+  std::merge(left.begin(), left.end(), right.begin(), right.end(), both.begin(), by_stream);
+  Clock clock;
+  clock.reserve(both.size());
   for (const Point& point : both) {
-    if (point.stream == stream.id || is_done(point)) continue;
-    if (!stream.after.empty() && stream.after.back().stream == point.stream) {
-      stream.after.back().seq = std::max(stream.after.back().seq, point.seq);
+    if (point.stream == kEveryStream ? point.seq <= common_.settled : point.stream == without || is_done(point))
+      continue;
+    if (!clock.empty() && clock.back().stream == point.stream) {
+      clock.back().seq = std::max(clock.back().seq, point.seq);
     } else {
-      stream.after.push_back(point);
+      clock.push_back(point);
     }
   }
+  shorten(clock);
+  return clock;
+}
+
+void Streams::wait_for(Stream& stream, const Clock& clock) {
+  if (clock.empty()) return;
+  for (const Point& point : clock) {
+    const auto other = streams_.find(point.stream);
+    if (other != streams_.end() && point.seq > other->second.done && other->second.has_unknown_order())
+      stream.unseen_wait = stream.last;
+  }
+  stream.after = merged(stream.after, clock, stream.id);
+  constexpr size_t kMostWaits = 128;
+  constexpr size_t kLongestKept = 8;
+  if (stream.after.empty() || stream.after.size() > kLongestKept) return;
+  make_room_in(stream.waits, std::min(kMostWaits, most_accesses_ / 8 + 2));
+  stream.waits.push_back({stream.last, stream.after});
 }
 
 void Streams::wait_for_everything(Stream& stream) {
-  Clock everything;
-  for (const auto& [id, other] : streams_) everything.push_back({id, other.last});
-  std::sort(everything.begin(), everything.end(), by_stream);
-  wait_for(stream, everything);
+  wait_for(stream, {{kEveryStream, stream.last}});
+  stream.unseen_wait = stream.last;
 }
 
 void Streams::add_callback(const Stream& stream) {
@@ -194,12 +299,32 @@ void Streams::finish_callback(uint64_t call) {
   if (const auto marker = callbacks_.extract(Handle{call})) finish(marker.mapped().clock, call);
 }
 
+void Streams::note_progress(const StreamProgress& progress) {
+  Stream* stream = find(progress.stream);
+  if (stream == nullptr) return;
+  finish({{stream->id, std::min(progress.done, stream->last)}}, progress.done);
+  stream->exactly_done = progress.exact;
+}
+
 void Streams::finish(const Clock& clock, uint64_t until) {
   for (const Point& point : clock) {
+    const uint64_t done = std::min(point.seq, until);
+    if (point.stream == kEveryStream) common_.settled = std::max(common_.settled, done);
     Stream* stream = find(point.stream);
     if (stream == nullptr) continue;
-    stream->done = std::max(stream->done, std::min(point.seq, until));
-    if (stream->done >= stream->last) stream->after.clear();
+    if (stream->has_unknown_order() && done > stream->done) common_.settled = common_.latest;
+    stream->done = std::max(stream->done, done);
+    if (stream->done >= stream->last) {
+      stream->after.clear();
+      stream->recent.clear();
+      stream->waits.clear();
+    }
+    // Moving the rest down is worth it once half of them are done.
+    const auto is_over = [&](const Access& access) { return access.seq <= stream->done; };
+    const std::vector<Access>& all = stream->accesses;
+    if (!all.empty() && is_over(all[all.size() / 2]))
+      forget_accesses(*stream,
+                      static_cast<size_t>(std::partition_point(all.begin(), all.end(), is_over) - all.begin()));
   }
 }
 
@@ -209,9 +334,12 @@ bool Streams::is_done(Point point) const {
 }
 
 bool Streams::is_ordered(Point point, const Stream& later) const {
-  if (point.stream == later.id || is_done(point)) return true;
-  const auto entry = std::lower_bound(later.after.begin(), later.after.end(), point, by_stream);
-  return entry != later.after.end() && entry->stream == point.stream && entry->seq >= point.seq;
+  return point.stream == later.id || later.has_unknown_order() || point.seq <= reading_of(later.after, point.stream) ||
+         is_settled(point);
+}
+
+uint64_t Streams::ordered_until(const Stream& earlier, const Stream& later) const {
+  return std::max({earlier.done, common_.settled, reading_of(later.after, earlier.id)});
 }
 
 void Streams::end_capture(uint64_t capture) {
@@ -229,8 +357,18 @@ Clock Streams::position(const Stream& stream) const {
 
 void Streams::restore(Stream stream) {
   if (stream.ahead_of_null) ahead_of_null_[null_stream_of(stream)].push_back(stream.id);
+  // Earlier releases saved a ring.
+  std::sort(stream.recent.begin(), stream.recent.end(),
+            [](const Work& a, const Work& b) { return a.site.seq < b.site.seq; });
   const StreamId id = stream.id;
   streams_[id] = std::move(stream);
+}
+
+void Streams::restore(const AccessState& saved) {
+  Stream* stream = find(saved.stream);
+  if (stream == nullptr || (!stream->accesses.empty() && stream->accesses.back().seq > saved.access.seq)) return;
+  if (stream->accesses.empty()) ++busy_;
+  stream->accesses.push_back(saved.access);
 }
 
 void Streams::restore(Marker marker) {

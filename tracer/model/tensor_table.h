@@ -4,30 +4,45 @@
 // it keeps little for each and gives out copies.
 #pragma once
 
-#include <functional>
-
-#include "tracer/likely.h"
 #include "tracer/model/block.h"
-#include "tracer/model/span_list.h"
+#include "tracer/model/owner_table.h"
 
 namespace hipsentry {
 
 class TensorTable {
  public:
-  explicit TensorTable(size_t history_limit) : history_limit_(std::max<size_t>(history_limit, 1)) {}
+  explicit TensorTable(size_t history_limit) : owners_(history_limit) {}
 
   /// The range must be usable. Live tensors that it overlaps are forgotten.
-  void add(Range range, const Site& site, const Caller& caller);
+  void add(Range range, const Site& site, const Caller& caller, bool during_capture = false);
+  struct Retired {
+    uint64_t size = 0;
+    uint64_t made = 0;
+    bool in_graph = false;
+  };
   /// Does nothing unless a live tensor starts there.
-  void retire(Address address, const Site& site, const Caller& caller);
+  Retired retire(Address address, const Site& site, const Caller& caller);
+  /// Notes that a graph names the live tensor at the address.
+  void mark_in_graph(Address address) { owners_.span_at(address)->owner.live.in_graph = true; }
+  /// Notes that a fill or a copy writes the live tensors in the range.
+  void mark_filled(Range range);
   /// The range's segment is gone, so a pointer into it no longer names a tensor.
-  void forget(Range range);
+  void forget(Range range) { owners_.clear(range); }
 
   /// Whether a tensor has the address, or a freed one had it last.
-  bool knows(Address address) { return owner_of(address) != nullptr; }
-  bool is_freed(Address address) {
-    const Span* span = owner_of(address);
-    return span != nullptr && !is_live(*span);
+  bool knows(Address address) { return owners_.span_at(address) != nullptr; }
+
+  /// What each of a launch's pointers asks.
+  struct Owner {
+    Range range;  ///< Empty unless a live tensor has the address.
+    uint64_t made = 0;
+    bool freed = false;
+    bool filled = false;
+  };
+  Owner owner_of(Address address) {
+    const Owners::Span* span = owners_.span_at(address);
+    if (span == nullptr || Owners::is_freed(*span)) return {.freed = span != nullptr};
+    return {span->range(), span->owner.live.site.seq, false, span->owner.live.filled};
   }
 
   std::optional<Block> live_at(Address address) { return first_live_in({address, 1}); }
@@ -40,7 +55,7 @@ class TensorTable {
   /// In the order of their addresses.
   std::vector<Block> live() const;
   /// Oldest first.
-  std::vector<FreedBlock> history() const;
+  std::vector<FreedBlock> history() const { return latest_freed_in({{}, UINT64_MAX}, SIZE_MAX); }
   std::vector<FreedBlock> latest_freed_in(Range range, size_t most) const;
 
   /// For checkpoints: the history, each with the parts that have had no owner since.
@@ -48,65 +63,34 @@ class TensorTable {
   void remember(const FreedBlock& freed, const std::vector<Range>& unowned);
   void remember(const Block& live);
 
-  /// The first is thread-safe.
-  [[gnu::always_inline]] void prefetch_shortcut(Address address) const { spans_.prefetch_hint(address); }
-  [[gnu::always_inline]] void prefetch_block(Address address) const { spans_.prefetch_span(address); }
+  void prefetch_for(Address address, LookUpStep step) const { owners_.prefetch_for(address, step); }
 
  private:
-  static constexpr uint64_t kLive = UINT64_MAX;
-
-  struct Birth {
+  struct Allocation {
     Site site;
     int16_t device = 0;
     uint8_t runtime = 0;
+    bool during_capture = false;
+    bool in_graph = false;
+    bool filled = false;
   };
 
-  /// A live tensor has one span, which is all of its range.
-  struct Owner {
-    uint64_t free = kLive;  ///< How many frees came before its own.
-    Birth birth;
-  };
-  using Span = SpanList<Owner>::Span;
-  static_assert(sizeof(Span) == kCacheLine);
-
-  struct Past {
+  struct FreedTensor {
     Range range;
-    Site alloc;
+    Allocation allocation;
     Site free;
     Caller freed_by;
-    int16_t device = 0;
-    uint8_t runtime = 0;
   };
 
-  static bool is_live(const Span& span) { return span.owner.free == kLive; }
-  bool is_forgotten(const Owner& owner) const { return owner.free < frees_ - ring_size_; }
+  using Owners = OwnerTable<Allocation, FreedTensor, kCacheLine>;
+  static_assert(sizeof(Owners::Span) == kCacheLine);
 
-  [[gnu::always_inline]] const Span* owner_of(Address address) {
-    if (address - bounds_.address >= bounds_.size) return nullptr;
-    const Span& span = spans_.floor(address);
-    return likely(address < span.end) && likely(!is_forgotten(span.owner)) ? &span : nullptr;
-  }
+  static Allocation allocation_of(const Block& block);
+  static Block block_of(Range range, const Allocation& allocation);
+  static Block block_of(const Owners::Span& span) { return block_of(span.range(), span.owner.live); }
+  static FreedBlock block_of(const FreedTensor& tensor);
 
-  static Block block_of(Range range, const Birth& birth);
-  static Block block_of(const Span& span) { return block_of({span.start, span.end - span.start}, span.owner.birth); }
-  FreedBlock freed_block(uint64_t free) const;
-
-  template <class Test>
-  const Span* first_in(Range range, Test is_wanted);
-  void provide_spans();
-  [[gnu::noinline]] Span& open_span(Range range);
-  Span& vacate(Range range);
-  void vacate_after(Span& before, Address end);
-  Past& next_past();
-  [[gnu::cold, gnu::noinline]] void lengthen_ring();
-
-  Range bounds_;  ///< No tensor was ever outside these.
-  uint64_t frees_ = 0;
-  size_t ring_size_ = 0;  ///< Every look-up reads it, and the vector would have to divide.
-  size_t next_past_ = 0;
-  std::vector<Past> ring_;
-  SpanList<Owner> spans_;
-  size_t history_limit_;
+  Owners owners_;
 };
 
 }  // namespace hipsentry

@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "tracer/events.h"
+#include "tracer/events/events.h"
 
 namespace hipsentry {
 
@@ -13,7 +13,7 @@ struct Reservation {
   Range range;
   Site site;
   uint64_t released = 0;  ///< Bytes of physical memory that were mapped here and then given up.
-  HIPSENTRY_LINE("state.reservation", range, site, released)
+  HIPSENTRY_LINE("state.reservation", ("range", range), ("site", site), ("released", released))
 };
 
 /// Lives until its last reference is released and its last mapping is gone.
@@ -27,7 +27,9 @@ struct Physical {
   Site create;
   Site release;
   Address last_mapped;
-  HIPSENTRY_LINE("state.physical", id, handle, size, device, references, mappings, create, release, last_mapped)
+  HIPSENTRY_LINE("state.physical", ("id", id), ("handle", handle), ("size", size), ("device", device),
+                 ("references", references), ("mappings", mappings), ("create", create), ("release", release),
+                 ("last_mapped", last_mapped))
 };
 
 struct Mapping {
@@ -38,7 +40,8 @@ struct Mapping {
   Site access;
 
   static uint64_t bit(int32_t device) { return uint64_t{1} << (static_cast<uint32_t>(device) % 64); }
-  HIPSENTRY_LINE("state.mapping", address, physical, readers, writers, access)
+  HIPSENTRY_LINE("state.mapping", ("address", address), ("physical", physical), ("readers", readers),
+                 ("writers", writers), ("access", access))
 };
 
 class VirtualMemory {

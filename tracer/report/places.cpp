@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tracer/text.h"
+#include "tracer/base/text.h"
 
 namespace hipsentry {
 

@@ -1,7 +1,7 @@
 // A stack as people read it: functions, files and lines, with inlined calls spelt out.
 #pragma once
 
-#include "tracer/dictionary.h"
+#include "tracer/events/dictionary.h"
 
 namespace hipsentry {
 

@@ -8,15 +8,20 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "tracer/bad_input.h"
+#include "tracer/base/bad_input.h"
+#include "tracer/base/text.h"
 #include "tracer/report/places.h"
-#include "tracer/text.h"
 
 namespace hipsentry {
 namespace {
 
+/// Brackets stand for themselves, as in `name[abi:cxx11]` and `operator[]`, or else for a set of characters.
 bool matches(const std::string& pattern, std::string_view text) {
-  return pattern.empty() || fnmatch(pattern.c_str(), std::string(text).c_str(), 0) == 0;
+  std::string literal;
+  for (const char letter : pattern) literal += letter == '[' ? std::string("\\[") : std::string(1, letter);
+  const std::string whole(text);
+  return pattern.empty() || fnmatch(literal.c_str(), whole.c_str(), 0) == 0 ||
+         fnmatch(pattern.c_str(), whole.c_str(), 0) == 0;
 }
 
 bool matches_path(const std::string& pattern, std::string_view path) {
@@ -25,22 +30,31 @@ bool matches_path(const std::string& pattern, std::string_view path) {
 
 bool matches_place(const Suppression& rule, const Place& place) {
   return (matches(rule.function, place.source.function) || matches(rule.function, place.short_function())) &&
-         matches_path(rule.file, place.source.file) && matches_path(rule.module, place.module);
+         matches_path(rule.file, place.source.file) && matches_path(rule.module, place.module) &&
+         rule.line.value_or(place.source.line) == place.source.line;
 }
 
 Suppression read_rule(const nlohmann::json& json) {
   if (!json.is_object()) throw BadInput("it is not an object");
   Suppression rule;
-  std::map<std::string, std::string*> members;
-  auto collect = [&](Key key, std::string& value) { members[std::string(key.name())] = &value; };
-  Suppression::fields(rule, collect);
+  const std::map<std::string, std::string*> members = {{"kind", &rule.kind},
+                                                       {"function", &rule.function},
+                                                       {"file", &rule.file},
+                                                       {"module", &rule.module},
+                                                       {"message", &rule.message}};
   bool any = false;
   for (const auto& item : json.items()) {
     if (item.key() == "comment") continue;
+    if (item.key() == "line") {
+      if (!item.value().is_number_unsigned() || item.value() > UINT32_MAX)
+        throw BadInput("\"line\" is not a line's number");
+      rule.line = item.value().get<uint32_t>();
+      continue;
+    }
     const auto member = members.find(item.key());
     if (member == members.end()) {
-      throw BadInput(
-          fmt::format("\"{}\" is not one of kind, function, file, module, message, comment", printable(item.key())));
+      throw BadInput(fmt::format("\"{}\" is not one of kind, function, file, line, module, message, comment",
+                                 printable(item.key())));
     }
     if (!item.value().is_string()) throw BadInput(fmt::format("\"{}\" is not a string", item.key()));
     *member->second = item.value().get<std::string>();
@@ -82,7 +96,7 @@ std::vector<Suppression> read_suppressions(const std::string& path) {
 bool is_suppressed(const Finding& finding, const Dictionary& dictionary, const std::vector<Suppression>& rules) {
   return std::any_of(rules.begin(), rules.end(), [&](const Suppression& rule) {
     if (!matches(rule.kind, name_of(finding.kind)) || !matches(rule.message, finding.message)) return false;
-    if (rule.function.empty() && rule.file.empty() && rule.module.empty()) return true;
+    if (rule.function.empty() && rule.file.empty() && rule.module.empty() && !rule.line) return true;
     for (const StackId stack : {finding.use, finding.free, finding.alloc}) {
       for (const Place& place : places_of(dictionary, stack)) {
         if (matches_place(rule, place)) return true;

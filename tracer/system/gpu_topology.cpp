@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "tracer/fields.h"
+#include "tracer/base/fields.h"
+#include "tracer/base/text.h"
 #include "tracer/system/small_files.h"
 
 namespace hipsentry {
@@ -17,7 +18,7 @@ bool GpuNode::is_apu() const {
   constexpr auto kApuOnly =
       names("gfx700", "gfx703", "gfx705", "gfx801", "gfx810", "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033",
             "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153");
-  return has_cpu_cores || std::find(kApuOnly.begin(), kApuOnly.end(), architecture()) != kApuOnly.end();
+  return has_cpu_cores || is_one_of(architecture(), kApuOnly);
 }
 
 std::vector<GpuNode> read_gpu_nodes(const std::string& root) {

@@ -1,6 +1,11 @@
 #include "tracer/system/host_memory.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 
 #include "tracer/system/small_files.h"
 
@@ -53,6 +58,12 @@ HostRam read_host_ram(const std::string& root) {
   apply_limits(root, groups, kCgroupV2, ram);
   apply_limits(root, groups, kCgroupV1, ram);
   return ram;
+}
+
+bool is_readable(Address address) {
+  // The kernel reads the mask before it looks at the bad first argument.
+  const uint64_t word = address.value & ~uint64_t{7};
+  return word != 0 && syscall(SYS_rt_sigprocmask, -1, word, nullptr, _NSIG / 8) != 0 && errno == EINVAL;
 }
 
 }  // namespace hipsentry

@@ -1,8 +1,10 @@
-// How much system RAM a process may take before the kernel would kill something.
+// The host's memory: how much a process may take before the kernel would kill something, and which it can read.
 #pragma once
 
 #include <cstdint>
 #include <string>
+
+#include "tracer/base/values.h"
 
 namespace hipsentry {
 
@@ -17,5 +19,8 @@ struct HostRam {
 
 /// `root` is where /proc and /sys are; "" for this machine's own.
 HostRam read_host_ram(const std::string& root);
+
+/// Whether this process can read there. It never faults, needs no descriptor, and changes errno.
+bool is_readable(Address address);
 
 }  // namespace hipsentry

@@ -12,4 +12,7 @@ std::string host_name();
 /// The NAME=VALUE entries that set up the GPU runtime, the framework or the launcher, and no others.
 std::vector<std::string> gpu_settings(const char* const* environment);
 
+/// Whether a "NAME=value" is one of those.
+bool is_gpu_setting(std::string_view entry);
+
 }  // namespace hipsentry

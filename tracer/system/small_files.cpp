@@ -4,17 +4,29 @@
 #include <charconv>
 #include <cstdio>
 #include <memory>
+#include <vector>
 
 #include "tracer/system/keep_errno.h"
 
 namespace hipsentry {
 
-std::string read_small_file(const std::string& path) {
+std::string read_small_file(const std::string& path, uint64_t offset) {
   const KeepErrno keep_errno;
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbec"), std::fclose);
   std::string text(16 << 10, '\0');
-  text.resize(file ? std::fread(text.data(), 1, text.size(), file.get()) : 0);
+  const bool is_there = file && (offset == 0 || std::fseek(file.get(), static_cast<long>(offset), SEEK_SET) == 0);
+  text.resize(is_there ? std::fread(text.data(), 1, text.size(), file.get()) : 0);
   return text;
+}
+
+bool has_in_file(const std::string& path, std::string_view text) {
+  const KeepErrno keep_errno;
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbec"), std::fclose);
+  std::vector<char> line(8 << 10);
+  while (file && std::fgets(line.data(), static_cast<int>(line.size()), file.get()) != nullptr) {
+    if (std::string_view(line.data()).find(text) != std::string_view::npos) return true;
+  }
+  return false;
 }
 
 std::optional<uint64_t> leading_number(std::string_view text) {

@@ -1,0 +1,49 @@
+// The node of PyTorch's backward pass that a thread is running. It is part of each stack that the thread has meanwhile.
+#pragma once
+
+#include <typeinfo>
+#include <utility>
+
+#include "shim/stacks/hashing.h"
+#include "tracer/base/values.h"
+
+namespace hipsentry {
+
+struct BackwardNode {
+  const std::type_info* type = nullptr;  ///< Null outside the backward pass.
+  StackId forward{};                     ///< Where the forward pass made the node, if that is known.
+
+  uint64_t hash() const { return type == nullptr ? 0 : mix(Address::of(type).value, static_cast<uint64_t>(forward)); }
+};
+
+/// Of an object with virtual functions. Null if its library was built without type information.
+inline const std::type_info* dynamic_type_of(const void* object) {
+  return (*static_cast<const std::type_info* const* const*>(object))[-1];
+}
+
+/// While it lives, the calling thread is running that node, or none. A node may start a backward pass of its own.
+class RunningNode {
+ public:
+  explicit RunningNode(const void* node) : outer_(std::exchange(current_, {node})) {}
+  RunningNode(const RunningNode&) = delete;
+  RunningNode& operator=(const RunningNode&) = delete;
+  ~RunningNode() { current_ = outer_; }
+
+  /// Many nodes never call the GPU. So a node is described only when a stack needs it, by `describe(node)`.
+  template <class Describe>
+  static const BackwardNode& current(Describe describe) {
+    if (current_.undescribed != nullptr) current_ = {nullptr, describe(current_.undescribed)};
+    return current_.node;
+  }
+
+ private:
+  struct State {
+    const void* undescribed;
+    BackwardNode node;
+  };
+
+  static inline constinit thread_local State current_{};
+  State outer_;
+};
+
+}  // namespace hipsentry

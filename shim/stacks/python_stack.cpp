@@ -1,0 +1,198 @@
+#include "shim/stacks/python_stack.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <utf8/unchecked.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "shim/stacks/hashing.h"
+
+namespace hipsentry {
+namespace {
+
+template <class T = const char*>
+T member(const char* object, size_t offset) {
+  T value;
+  std::memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+/// Visits the innermost frames, each with what it runs: null for one of the interpreter's own, and not always a code
+/// object. The visitor says whether a frame counts.
+template <class Visitor>
+void walk(const PythonLayout& layout, const char* frame, Visitor visit) {
+  constexpr int kOwnedByInterpreter = 3;
+  constexpr uintptr_t kTagBits = 3;
+  for (size_t left = kMostPythonFrames; frame != nullptr; frame = member(frame, layout.previous)) {
+    const bool hidden = layout.owner != 0 && frame[layout.owner] >= kOwnedByInterpreter;
+    const uintptr_t code = hidden ? 0 : member<uintptr_t>(frame, layout.code) & ~kTagBits;
+    if (visit(frame, reinterpret_cast<const char*>(code)) && --left == 0) break;
+  }
+}
+
+/// From 3.12 on, the frames differ only in where they have their owner.
+constexpr const PythonLayout& kLateLayout = kPythonLayouts.back();
+static_assert(std::all_of(kPythonLayouts.begin(), kPythonLayouts.end(), [](const PythonLayout& one) {
+  return one.serial == 0 || (one.owner != 0 && one.previous == kLateLayout.previous && one.code == kLateLayout.code &&
+                             one.instruction == kLateLayout.instruction);
+}));
+
+}  // namespace
+
+bool PythonInterpreter::find_functions() {
+  evaluation_loop_ = library_.extent_of("_PyEval_EvalFrameDefault");
+  return library_.find(this_thread_state_, "PyGILState_GetThisThreadState") &&
+         library_.find(line_at_, "PyCode_Addr2Line") && library_.find(code_type_, "PyCode_Type") &&
+         (library_.find(is_finalizing_, "Py_IsFinalizing") || library_.find(is_finalizing_, "_Py_IsFinalizing")) &&
+         (layout_.owner == 0 || library_.find(offset_of_, "PyUnstable_InterpreterFrame_GetLasti"));
+}
+
+int PythonInterpreter::offset_in(const char* frame, const char* code) const {
+  if (offset_of_ != nullptr) return offset_of_(frame);
+  if (layout_.bytecode != 0) return static_cast<int>(member(frame, layout_.instruction) - (code + layout_.bytecode));
+  return member<int>(frame, layout_.instruction) * (layout_.version == "3.10." ? 2 : 1);
+}
+
+/// A string's characters, each of `width` bytes. Empty unless they follow the object, as those of names do.
+std::string_view PythonInterpreter::characters(const char* string, size_t& width) const {
+  const uint32_t state = member<uint32_t>(string, layout_.state) >> layout_.kind_shift;
+  const bool compact = (state & 8) != 0;
+  const bool ascii = (state & 16) != 0;
+  width = state & 7;
+  if (!compact || (width != 1 && width != 2 && width != 4)) return {};
+  return {string + (ascii ? layout_.ascii_data : layout_.other_data), member<size_t>(string, layout_.length) * width};
+}
+
+std::string PythonInterpreter::text_of(const char* string) const {
+  constexpr size_t kLongest = 1024;
+  size_t width = 0;
+  const std::string_view raw = characters(string, width);
+  std::string text;
+  for (size_t at = 0; at < raw.size() && text.size() < kLongest; at += width) {
+    char32_t character = 0;
+    std::memcpy(&character, &raw[at], width);
+    utf8::unchecked::append(character, std::back_inserter(text));
+  }
+  return text;
+}
+
+uint64_t PythonInterpreter::identity_of(const char* code, int offset) const {
+  size_t width = 0;
+  const std::string_view file = characters(member(code, layout_.filename), width);
+  uint64_t ending = 0;
+  if (file.size() >= 2 * sizeof ending)
+    ending = member<uint64_t>(file.data(), file.size() - 16) + 31 * member<uint64_t>(file.data(), file.size() - 8);
+  // Code from exec() has no file to tell its versions apart, so it pays for the line itself.
+  if (file.size() < 2 * sizeof ending || file.starts_with('<')) {
+    ending = std::hash<std::string_view>{}(file) +
+             std::hash<std::string_view>{}(characters(member(code, layout_.name), width)) +
+             static_cast<uint64_t>(line_at_(code, offset));
+  }
+  const uint64_t place = uint64_t{member<uint32_t>(code, layout_.first_line)} << 32 | static_cast<uint32_t>(offset);
+  return mix(mix(Address::of(code).value, place),
+             mix(Address::of(member(code, layout_.name)).value, ending + file.size()));
+}
+
+bool PythonInterpreter::is_code(const char* object) const {
+  return member<const void*>(object, layout_.type) == code_type_;
+}
+
+const char* PythonInterpreter::innermost_frame() const {
+  const char* state = this_thread_state_();
+  // At shutdown, the main thread frees the other threads' frames.
+  if (state == nullptr || is_finalizing_() != 0) return nullptr;
+  const char* frame = member(state, layout_.top);
+  return layout_.has_cframe && frame != nullptr ? member(frame, layout_.top_in_cframe) : frame;
+}
+
+uint64_t PythonInterpreter::hash_by_identity(const char* innermost) const {
+  uint64_t hash = 0;
+  walk(layout_, innermost, [&](const char* frame, const char* code) {
+    if (code == nullptr || !is_code(code)) return false;
+    hash = std::rotl(hash, 7) + identity_of(code, offset_in(frame, code));
+    return true;
+  });
+  return hash;
+}
+
+/// From 3.12, every frame that is not the interpreter's own runs a code object, so its type need not be read.
+uint64_t PythonInterpreter::hash_by_serial(const char* innermost) const {
+  PythonLayout late = kLateLayout;  // With the offsets as constants, the loop is half as long.
+  late.owner = std::max<uint16_t>(layout_.owner, 1);
+  const size_t serial_place = layout_.serial;
+  uint64_t hash = 0;
+  bool numbered = true;
+  walk(late, innermost, [&](const char* frame, const char* code) {
+    if (code == nullptr) return false;
+    const uint64_t serial = member<uint32_t>(code, serial_place);
+    if (serial == 0) numbered = false;
+    hash = (hash + member<uint64_t>(frame, late.instruction)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
+    return true;
+  });
+  return numbered ? hash : hash_by_identity(innermost);
+}
+
+std::optional<PythonInterpreter> PythonInterpreter::find(std::string& problem) {
+  const char* (*version_of)() = nullptr;
+  const auto library =
+      LoadedObject::first([&](const LoadedObject& one) { return one.find(version_of, "Py_GetVersion"); });
+  if (!library) return std::nullopt;
+  const std::string_view version = version_of();
+  const std::string_view number = version.substr(0, version.find(' '));
+  const bool free_threaded = version.find("free-threading") != std::string_view::npos;
+  // Layouts still change in alpha and beta releases. Before 3.13 they also differ in builds that trace references.
+  const bool traces_references =
+      library->symbol("_Py_ForgetReference") != nullptr && library->symbol("Py_IsFinalizing") == nullptr;
+  const bool settled = number.find_first_of("ab") == std::string_view::npos && !traces_references;
+  for (const PythonLayout& layout : kPythonLayouts) {
+    PythonInterpreter found(layout, *library);
+    if (!settled || !version.starts_with(layout.version) || layout.free_threaded != free_threaded ||
+        !found.find_functions())
+      continue;
+    // It must stay loaded now.
+    if (library->name().empty() || dlopen(library->name().data(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) != nullptr)
+      return found;
+  }
+  problem = fmt::format("this Python ({}{}) is not one that hipsentry can read, so stacks have no Python lines", number,
+                        free_threaded ? ", free-threaded" : "");
+  return std::nullopt;
+}
+
+size_t PythonInterpreter::capture_stack(std::span<PythonFrame, kMostPythonFrames> frames) const {
+  size_t count = 0;
+  walk(layout_, innermost_frame(), [&](const char* frame, const char* code) {
+    if (code == nullptr && count > 0) frames[count - 1].ends_group = true;
+    if (code == nullptr || !is_code(code)) return false;
+    const int offset = offset_in(frame, code);
+    const bool ends_group = layout_.is_entry != 0 ? frame[layout_.is_entry] != 0 : layout_.owner == 0;
+    frames[count++] = {code, offset, ends_group, identity_of(code, offset)};
+    return true;
+  });
+  return count;
+}
+
+uint64_t PythonInterpreter::hash_stack() const {
+  const char* frame = innermost_frame();
+  if (frame == nullptr) return 0;
+  return layout_.serial != 0 ? hash_by_serial(frame) : hash_by_identity(frame);
+}
+
+std::optional<Source> PythonInterpreter::describe(const PythonFrame& frame) const {
+  const int line = line_at_(frame.code, frame.offset);
+  Source source{text_of(member(frame.code, layout_.name)), text_of(member(frame.code, layout_.filename)),
+                static_cast<uint32_t>(std::max(line, 0))};
+  // From 3.13, a call of a class runs under a trampoline, which is named after __init__ in place of a file too.
+  if (line <= 0 && source.file == source.function) return std::nullopt;
+  return source;
+}
+
+NativeRole PythonInterpreter::role_of(const void* return_address) const {
+  if (!library_.contains(return_address)) return NativeRole::kOther;
+  return evaluation_loop_.contains(Address::of(return_address)) ? NativeRole::kEvaluationLoop
+                                                                : NativeRole::kInterpreter;
+}
+
+}  // namespace hipsentry

@@ -1,0 +1,141 @@
+#include "tools/analysis/completeness.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "tools/render/folding.h"
+#include "tracer/base/text.h"
+#include "tracer/system/settings.h"
+#include "tracer/system/small_files.h"
+
+namespace hipsentry {
+namespace {
+
+/// All that one preloaded command has started.
+struct Launched {
+  int64_t start = INT64_MAX;
+  int64_t end = 0;
+  bool has_error = false;
+  std::set<std::tuple<std::string, std::string, std::string, std::optional<int32_t>>>
+      programs;  ///< With their folders.
+
+  bool is_repeated_by(const Launched& other) const {
+    return other.start > end &&
+           std::any_of(programs.begin(), programs.end(), [&](const auto& one) { return other.programs.contains(one); });
+  }
+};
+
+/// `run` sees only its own machine's ranks.
+std::vector<int32_t> missing_ranks(const Report& report, bool only_local) {
+  constexpr uint64_t kMostRanks = 1 << 20;
+  std::set<int32_t> seen;
+  int32_t first = 0;
+  int32_t count = 0;
+  for (const ProcessReport& process : report.processes) {
+    const Setup setup = process.setup();
+    const auto number = [&](const char* name) {
+      const std::vector<std::string> values = setup.values_of(name);
+      return static_cast<int32_t>(
+          std::min(leading_number(values.empty() ? "" : values.front()).value_or(0), kMostRanks));
+    };
+    if (!process.header().rank || !process.header().logs.empty()) continue;
+    seen.insert(*process.header().rank);
+    count = std::max(count, number(only_local ? "LOCAL_WORLD_SIZE" : "WORLD_SIZE"));
+    if (only_local) first = std::min(number("RANK"), *process.header().rank) - number("LOCAL_RANK");
+  }
+  // Under `srun hipsentry run`, each run has one of the machine's ranks.
+  if (only_local && seen.size() == 1 && std::getenv("RANK") != nullptr) return {};
+  std::vector<int32_t> missing;
+  for (int32_t rank = std::max(first, 0); rank < first + count; ++rank) {
+    if (!seen.contains(rank)) missing.push_back(rank);
+  }
+  return missing;
+}
+
+void note_deleted_files(Report& report, const RunRecord& run, bool expects_all) {
+  for (const auto& [name, recorded] : run.processes) {
+    const auto is_it = [&name = name](const ProcessReport& process) { return process.header().process == name; };
+    const auto process = std::find_if(report.processes.begin(), report.processes.end(), is_it);
+    if (process == report.processes.end()) {
+      if (expects_all) report.problems.push_back(fmt::format("the run wrote the trace {}, whose files are gone", name));
+    } else if (process->model().summary.last.seq < std::min(recorded.events, report.until.value_or(UINT64_MAX)) &&
+               !process->replay->damaged) {
+      report.problems.push_back(fmt::format("{} had {}, and the files of the last are gone", process->name(),
+                                            count_text(recorded.events, "event")));
+    }
+  }
+}
+
+/// One that has other runs beside it would otherwise pass for clean.
+void note_unseen_runs(Report& report) {
+  for (const RunRecord& run : report.runs) {
+    const auto is_of_run = [&](const ProcessReport& process) { return process.header().run == run.id; };
+    if (run.processes.empty() && std::none_of(report.processes.begin(), report.processes.end(), is_of_run))
+      report.problems.push_back(fmt::format("no GPU call was seen in the run of {} on {}", run.program, run.host));
+  }
+}
+
+}  // namespace
+
+bool is_running(const Header& header) {
+  return header.pid != 0 && header.host == host_name() &&
+         has_in_file(fmt::format("/proc/{}/maps", header.pid), "/" + header.process + ".");
+}
+
+void leave_out_earlier_launches(Report& report) {
+  const auto id_of = [](const ProcessReport& process) {
+    return process.header().launch.empty() ? "" : process.header().host + process.header().launch;
+  };
+  std::map<std::string, Launched> launches;
+  for (const ProcessReport& process : report.processes) {
+    const Header& header = process.header();
+    Launched& launch = launches[id_of(process)];
+    launch.start = std::min(launch.start, header.start);
+    launch.end = std::max(launch.end, process.is_running ? INT64_MAX : process.time_of(process.model().summary.last));
+    launch.has_error |= process.first_error() != nullptr;
+    launch.programs.emplace(std::filesystem::path(process.replay->trace.findings_path).parent_path(),
+                            base_name(header.program), header.script, header.rank);
+  }
+  launches.erase("");
+  std::set<std::string> earlier;
+  size_t with_errors = 0;
+  for (const auto& [id, launch] : launches) {
+    const auto repeats = [&launch = launch](const auto& other) { return launch.is_repeated_by(other.second); };
+    if (std::none_of(launches.begin(), launches.end(), repeats)) continue;
+    earlier.insert(id);
+    with_errors += launch.has_error ? 1 : 0;
+  }
+  if (earlier.empty()) return;
+  std::erase_if(report.processes, [&](const ProcessReport& process) { return earlier.contains(id_of(process)); });
+  report.remarks.push_back(fmt::format("{} of the same program left out{}; --all-runs includes them",
+                                       count_text(earlier.size(), "earlier run"),
+                                       with_errors > 0 ? fmt::format(", {} with errors", with_errors) : ""));
+}
+
+void note_what_is_missing(Report& report, const Inputs& inputs) {
+  size_t unfinished = 0;
+  for (const ProcessReport& process : report.processes) {
+    const Header& header = process.header();
+    report.problems.insert(report.problems.end(), process.replay->problems.begin(), process.replay->problems.end());
+    if (process.judgement.verdict == Verdict::kClean && process.model().summary.exit_status != 0 && !report.until)
+      ++unfinished;
+    if (header.stopped)
+      report.problems.push_back(
+          fmt::format("checking stopped in {}, which had no memory left for hipsentry", process.name()));
+    if (header.write_error)
+      report.problems.push_back(
+          fmt::format("the trace of {} stopped early: {}", process.name(), std::strerror(*header.write_error)));
+  }
+  if (unfinished > 0)
+    report.remarks.push_back(
+        fmt::format("the command succeeded, but {} did not exit with 0", count_text(unfinished, "process")));
+  if (inputs.has_whole_runs && !inputs.selection.all_runs && !report.processes.empty()) note_unseen_runs(report);
+  for (const RunRecord& run : report.runs) note_deleted_files(report, run, inputs.has_whole_runs);
+  const std::vector<int32_t> missing = missing_ranks(report, !inputs.selection.only_run.empty());
+  if (missing.empty() || inputs.selection.rank) return;
+  (inputs.has_whole_runs ? report.problems : report.remarks)
+      .push_back(fmt::format("there is no trace of {}", ranks_text(missing)));
+}
+
+}  // namespace hipsentry
