@@ -87,7 +87,8 @@ Child::Child(const Folder& folder, const Words& command, const Environment& envi
   static int children = 0;
   output_ = folder / (".child" + std::to_string(++children));
   pid_ = fork();
-  if (pid_ != 0) return;
+  if (pid_ < 0) throw std::runtime_error("cannot start " + command.front());
+  if (pid_ > 0) return;
   setpgid(0, 0);
   // Besides saving the disk, this decides what HIP 7 does after a GPU fault: it survives only without core files.
   const rlimit no_core_files{};
@@ -103,7 +104,6 @@ Child::Child(const Folder& folder, const Words& command, const Environment& envi
 }
 
 Child::~Child() {
-  if (pid_ <= 0) return;
   ::kill(-pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
