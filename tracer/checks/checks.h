@@ -8,9 +8,6 @@
 
 namespace hipsentry {
 
-/// Once the runtime has given one address to two live blocks, what seems a misuse of either is its doing.
-void blame_early_release(Finding& finding);
-
 /// One event's passage through the checks.
 struct Context {
   Model& model;
@@ -33,8 +30,9 @@ struct Context {
 
   /// Call once the finding's address and block are filled in.
   void describe(Finding& finding, Problem problem) const {
+    const bool is_about_a_block = finding.kind <= Kind::kOutOfBounds && finding.memory != MemoryKind::kTensor;
+    problem.follows_early_release = is_about_a_block && model.summary.released_live_block;
     findings.describe(finding, std::move(problem));
-    if (model.summary.released_live_block) blame_early_release(finding);
   }
 
   /// One that this call has allocated.

@@ -47,11 +47,4 @@ void apply(const Context& context, const DriverUnreserve& unreserve) {
   });
 }
 
-void blame_early_release(Finding& finding) {
-  if (finding.kind > Kind::kOutOfBounds || finding.memory == MemoryKind::kTensor) return;
-  finding.blame = Verdict::kRuntime;
-  finding.evidence =
-      "the runtime had released a live block while it was freeing another, so one address had two owners";
-}
-
 }  // namespace hipsentry

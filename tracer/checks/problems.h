@@ -362,6 +362,8 @@ struct Problem {
                StickyError, GpuFault, ReplayOfDead, Race, UninitialisedRead, HostUseOfFreed, UseOfDestroyed,
                FullAllocator, Trouble>
       fields;
+  /// Once the runtime has given one address to two live blocks, what seems a misuse of either is its doing.
+  bool follows_early_release = false;
 };
 
 }  // namespace hipsentry

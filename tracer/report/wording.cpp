@@ -38,6 +38,11 @@ void put_into_words(Finding& finding, const Dictionary& dictionary) {
   FindingWriter writer(finding, dictionary);
   std::visit([&](const auto& problem) { writer.write(problem); }, finding.problem->fields);
   relate_forward_lines(finding, dictionary);
+  if (finding.problem->follows_early_release) {
+    finding.blame = Verdict::kRuntime;
+    finding.evidence =
+        "the runtime had released a live block while it was freeing another, so one address had two owners";
+  }
 }
 
 std::string FindingWriter::address() const { return hex(*finding_.address); }
