@@ -220,10 +220,10 @@ def on_cuda_driver(name):
 
 
 def outcome(objects_to, name):
-    """A tool finds a bug only if it accepts the corrected twin. One that cannot run here objects to both."""
-    if not objects_to([name]):
-        return "misses it"
-    return "objects to the corrected twin too" if objects_to([name, "fixed"]) else "finds it"
+    """What a tool says of a bug counts only if it runs the corrected twin and accepts it."""
+    if objects_to([name, "fixed"]):
+        return "objects to the corrected twin, or cannot run it"
+    return "finds it" if objects_to([name]) else "misses it"
 
 
 def compared(bug):
@@ -239,7 +239,8 @@ def compared(bug):
         return lambda arguments: "ERROR SUMMARY: 0 errors" not in run([*command, *arguments], settings).stdout
 
     def stream_sanitizer(arguments):
-        return "CSAN detected" in run([sys.executable, script, *arguments], STREAM_SANITIZER).stderr
+        process = run([sys.executable, script, *arguments], STREAM_SANITIZER)
+        return process.returncode != 0 if "fixed" in arguments else "CSAN detected" in process.stderr
 
     tools = {"hipsentry": hipsentry(), "--deep": hipsentry("--deep"), "PyTorch's stream sanitizer": stream_sanitizer}
     if SANITIZER:
