@@ -11,6 +11,7 @@
 
 #include "tracer/base/text.h"
 #include "tracer/report/finding_text.h"
+#include "tracer/system/launchers.h"
 #include "tracer/system/options.h"
 #include "tracer/system/settings.h"
 #include "tracer/system/small_files.h"
@@ -29,7 +30,12 @@ std::optional<int32_t> launcher_number(std::initializer_list<const char*> variab
   return std::nullopt;
 }
 
-std::optional<int32_t> rank() { return launcher_number({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}); }
+std::optional<int32_t> rank() {
+  for (const Launcher& launcher : kLaunchers) {
+    if (const auto number = launcher_number({launcher.rank})) return number;
+  }
+  return std::nullopt;
+}
 
 uint32_t restart() {
   return static_cast<uint32_t>(launcher_number({"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"}).value_or(0));

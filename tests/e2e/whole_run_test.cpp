@@ -65,6 +65,30 @@ TEST_CASE("missing ranks and deleted files are not clean") {
                  "the files of the last are gone");
 }
 
+TEST_CASE("the ranks of an MPI or Slurm job that have no trace are named") {
+  const std::string variables = GENERATE("OMPI_COMM_WORLD_RANK=$r OMPI_COMM_WORLD_SIZE=3", "PMI_RANK=$r PMI_SIZE=3",
+                                         "SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=3");
+  const std::string rank = variables + " " + as_command(scenario("system", "double_free", true));
+  const Checked partial({"sh", "-c", "for r in 0 2; do " + rank + "; done"}, on_simulated_gpu());
+  CHECK_THAT(partial.outcome.err, contains("no trace of rank 1,"));
+  CHECK_THAT(text_of(partial.report.json.at("remarks")), contains("no trace of rank 1,"));
+  CHECK(partial.report.verdict() == "clean");
+
+  const Checked whole({"sh", "-c", "for r in 0 1 2; do " + rank + "; done"}, on_simulated_gpu());
+  CHECK_THAT(whole.outcome.err, contains("ranks 0-2") && !contains("no trace"));
+}
+
+TEST_CASE("a run expects no other rank if a launcher has started it, and goes by the inner of two launchers") {
+  const Environment second_of_four = {{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "4"}};
+  const Checked one(scenario("system", "double_free", true), on_simulated_gpu() + second_of_four);
+  CHECK_THAT(one.outcome.err, contains("rank 1") && !contains("no trace"));
+  CHECK_THAT(text_of(one.report.json.at("remarks")), contains("no trace of ranks 0"));
+
+  const Checked inner(scenario("system", "double_free", true),
+                      on_simulated_gpu() + second_of_four + Environment{{"RANK", "0"}, {"WORLD_SIZE", "1"}});
+  CHECK_THAT(text_of(inner.report.json), !contains("no trace"));
+}
+
 TEST_CASE("a command's success does not excuse a crash, a process that goes on, or another run that saw nothing") {
   const std::string crashes = as_command(scenario("system", "host_writes_null")) + "; true";
   const Checked seen({"sh", "-c", crashes}, on_simulated_gpu(), {"--deep"});

@@ -6,6 +6,7 @@
 
 #include "tools/render/folding.h"
 #include "tracer/base/text.h"
+#include "tracer/system/launchers.h"
 #include "tracer/system/settings.h"
 #include "tracer/system/small_files.h"
 
@@ -26,19 +27,30 @@ struct Launched {
   }
 };
 
-/// `run` sees only its own machine's ranks.
-std::vector<int32_t> missing_ranks(const Report& report, bool only_local) {
+/// A count or a rank from a process's environment. Nothing if it is not set.
+std::optional<int32_t> rank_number(const Setup& setup, const char* variable) {
   constexpr uint64_t kMostRanks = 1 << 20;
+  const std::vector<std::string> values = setup.values_of(variable);
+  const std::optional<uint64_t> number = leading_number(values.empty() ? "" : values.front());
+  return number ? std::optional(static_cast<int32_t>(std::min(*number, kMostRanks))) : std::nullopt;
+}
+
+std::vector<int32_t> ranks_not_among(const std::set<int32_t>& seen, int32_t first, int32_t count) {
+  std::vector<int32_t> missing;
+  for (int32_t rank = std::max(first, 0); rank < first + count; ++rank) {
+    if (!seen.contains(rank)) missing.push_back(rank);
+  }
+  return missing;
+}
+
+/// `run` sees only its own machine's ranks.
+std::vector<int32_t> missing_torch_ranks(const Report& report, bool only_local) {
   std::set<int32_t> seen;
   int32_t first = 0;
   int32_t count = 0;
   for (const ProcessReport& process : report.processes) {
     const Setup setup = process.setup();
-    const auto number = [&](const char* name) {
-      const std::vector<std::string> values = setup.values_of(name);
-      return static_cast<int32_t>(
-          std::min(leading_number(values.empty() ? "" : values.front()).value_or(0), kMostRanks));
-    };
+    const auto number = [&](const char* variable) { return rank_number(setup, variable).value_or(0); };
     if (!process.header().rank || !process.header().logs.empty()) continue;
     seen.insert(*process.header().rank);
     count = std::max(count, number(only_local ? "LOCAL_WORLD_SIZE" : "WORLD_SIZE"));
@@ -46,11 +58,37 @@ std::vector<int32_t> missing_ranks(const Report& report, bool only_local) {
   }
   // Under `srun hipsentry run`, each run has one of the machine's ranks.
   if (only_local && seen.size() == 1 && std::getenv("RANK") != nullptr) return {};
-  std::vector<int32_t> missing;
-  for (int32_t rank = std::max(first, 0); rank < first + count; ++rank) {
-    if (!seen.contains(rank)) missing.push_back(rank);
+  return ranks_not_among(seen, first, count);
+}
+
+/// The ranks of an MPI or Slurm job that have no trace.
+std::vector<int32_t> missing_mpi_ranks(const Report& report, bool is_for_run) {
+  std::set<int32_t> seen;
+  int32_t count = 0;
+  for (const ProcessReport& process : report.processes) {
+    if (!process.header().rank || !process.header().logs.empty()) continue;
+    seen.insert(*process.header().rank);
+    const Setup setup = process.setup();
+    const auto gave_rank = [&](const Launcher& launcher) { return rank_number(setup, launcher.rank).has_value(); };
+    const auto* launcher = std::find_if(kLaunchers.begin(), kLaunchers.end(), gave_rank);
+    if (launcher == kLaunchers.end() || launcher->rank == std::string_view("RANK")) continue;
+    // Under `mpirun hipsentry run`, each run has one rank.
+    if (is_for_run && std::getenv(launcher->rank_count) != nullptr) continue;
+    count = std::max(count, rank_number(setup, launcher->rank_count).value_or(0));
   }
-  return missing;
+  return ranks_not_among(seen, 0, count);
+}
+
+/// Every rank of a PyTorch job uses a GPU. One of an MPI job need not, so its absence leaves the verdict alone.
+void note_missing_ranks(Report& report, const Inputs& inputs) {
+  const bool is_for_run = !inputs.selection.only_run.empty();
+  if (const auto missing = missing_torch_ranks(report, is_for_run); !missing.empty()) {
+    (inputs.has_whole_runs ? report.problems : report.remarks)
+        .push_back(fmt::format("there is no trace of {}", ranks_text(missing)));
+  } else if (const auto others = missing_mpi_ranks(report, is_for_run); !others.empty()) {
+    report.remarks.push_back(
+        fmt::format("there is no trace of {}, which made no GPU call or ran without hipsentry", ranks_text(others)));
+  }
 }
 
 void note_deleted_files(Report& report, const RunRecord& run, bool expects_all) {
@@ -132,10 +170,7 @@ void note_what_is_missing(Report& report, const Inputs& inputs) {
         fmt::format("the command succeeded, but {} did not exit with 0", count_text(unfinished, "process")));
   if (inputs.has_whole_runs && !inputs.selection.all_runs && !report.processes.empty()) note_unseen_runs(report);
   for (const RunRecord& run : report.runs) note_deleted_files(report, run, inputs.has_whole_runs);
-  const std::vector<int32_t> missing = missing_ranks(report, !inputs.selection.only_run.empty());
-  if (missing.empty() || inputs.selection.rank) return;
-  (inputs.has_whole_runs ? report.problems : report.remarks)
-      .push_back(fmt::format("there is no trace of {}", ranks_text(missing)));
+  if (!inputs.selection.rank) note_missing_ranks(report, inputs);
 }
 
 }  // namespace hipsentry

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tracer/base/text.h"
+#include "tracer/system/launchers.h"
 
 namespace hipsentry {
 
@@ -20,10 +21,13 @@ std::string host_name() {
 bool is_gpu_setting(std::string_view entry) {
   constexpr auto kPrefixes =
       names("HIP_", "HSA_", "ROCR_", "ROCM_PATH=", "AMD_", "GPU_", "DEBUG_HIP_", "NCCL_P2P_", "HIPSENTRY_", "PYTORCH_",
-            "CUDA_VISIBLE_DEVICES=", "RANK=", "LOCAL_RANK=", "WORLD_SIZE=", "LOCAL_WORLD_SIZE=", "GROUP_RANK=",
-            "TORCHELASTIC_RESTART_COUNT=", "SLURM_JOB_ID=", "SLURM_PROCID=", "SLURM_LOCALID=");
+            "CUDA_VISIBLE_DEVICES=", "LOCAL_RANK=", "LOCAL_WORLD_SIZE=", "GROUP_RANK=", "TORCHELASTIC_RESTART_COUNT=",
+            "SLURM_JOB_ID=", "SLURM_LOCALID=");
   constexpr auto kSecrets = names("KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED");
-  return starts_with_any(entry, kPrefixes) && !contains_any(entry.substr(0, entry.find('=')), kSecrets);
+  const std::string_view name = entry.substr(0, entry.find('='));
+  const auto sets_it = [&](const Launcher& launcher) { return name == launcher.rank || name == launcher.rank_count; };
+  const bool is_from_launcher = name != entry && std::any_of(kLaunchers.begin(), kLaunchers.end(), sets_it);
+  return is_from_launcher || (starts_with_any(entry, kPrefixes) && !contains_any(name, kSecrets));
 }
 
 std::vector<std::string> gpu_settings(const char* const* environment) {
