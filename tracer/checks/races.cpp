@@ -115,9 +115,8 @@ class RaceSearch {
     if (is_to_old_tensor(other)) {
       race.new_owner = tensor;
       finding->alloc = {};
-      for (const FreedBlock& old : context_.model.tensors.latest_freed_in({other.address, 1}, SIZE_MAX)) {
-        if (old.block.alloc.seq < other.seq && other.seq < old.free.seq) point_at(*finding, address, old);
-      }
+      if (const auto old = context_.model.tensors.freed_that_lived_at(other.address, other.seq))
+        point_at(*finding, address, *old);
     }
     context_.describe(*finding, {std::move(race)});
   }

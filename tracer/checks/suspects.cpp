@@ -100,16 +100,13 @@ std::vector<SuspectArgument> arguments_of(Model& model, const Suspect& suspect) 
   std::vector<SuspectArgument> arguments;
   for (const Access& access : accesses_of_call(stream.accesses, suspect.work.site.seq)) {
     if (!is_suspects(access)) continue;
-    const auto lived_then = [&](const Block& block) { return block.alloc.seq < access.seq; };
     std::optional<Block> memory;
     if (access.in_tensor) {
       // The host is often far ahead, and the tensor gone.
       memory = model.tensors.live_at(access.address);
-      if (!memory || !lived_then(*memory)) {
-        memory = Block{.range = access.range, .kind = MemoryKind::kTensor};
-        for (const FreedBlock& old : model.tensors.latest_freed_in({access.address, 1}, SIZE_MAX)) {
-          if (lived_then(old.block) && access.seq < old.free.seq) memory = old.block;
-        }
+      if (!memory || memory->alloc.seq >= access.seq) {
+        const std::optional<FreedBlock> old = model.tensors.freed_that_lived_at(access.address, access.seq);
+        memory = old ? old->block : Block{.range = access.range, .kind = MemoryKind::kTensor};
       }
     } else if (const Block* live = model.live_at(access.address)) {
       memory = *live;

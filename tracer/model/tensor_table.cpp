@@ -54,6 +54,14 @@ std::vector<FreedBlock> TensorTable::latest_freed_in(Range range, size_t most) c
   return tensors;
 }
 
+std::optional<FreedBlock> TensorTable::freed_that_lived_at(Address address, uint64_t seq) const {
+  const auto lived_there = [&](const FreedTensor& one) {
+    return one.range.overlaps({address, 1}) && one.allocation.site.seq < seq && seq < one.free.seq;
+  };
+  const auto found = std::find_if(owners_.history().rbegin(), owners_.history().rend(), lived_there);
+  return found != owners_.history().rend() ? std::optional(block_of(*found)) : std::nullopt;
+}
+
 void TensorTable::each_freed(const FreedVisitor& visit) const {
   owners_.each_freed(
       [&](const FreedTensor& tensor, const std::vector<Range>& parts) { visit(block_of(tensor), parts); });

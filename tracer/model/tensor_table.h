@@ -57,6 +57,8 @@ class TensorTable {
   /// Oldest first.
   std::vector<FreedBlock> history() const { return latest_freed_in({{}, UINT64_MAX}, SIZE_MAX); }
   std::vector<FreedBlock> latest_freed_in(Range range, size_t most) const;
+  /// The freed tensor that had the address during the call `seq`.
+  std::optional<FreedBlock> freed_that_lived_at(Address address, uint64_t seq) const;
 
   /// For checkpoints: the history, each with the parts that have had no owner since.
   void each_freed(const FreedVisitor& visit) const;
