@@ -71,24 +71,27 @@ void GuardSlots::count_live(int64_t bytes) {
   peak_bytes_ = std::max(peak_bytes_, live_bytes_ += static_cast<uint64_t>(bytes));
 }
 
+void GuardSlots::add_idle(const Slot& slot) {
+  idle_[slot.key].push_back(slot);
+  idle_bytes_ += slot.key.size;
+}
+
 void GuardSlots::give_back(const EventLog& log, const ManagedBlock& block, Use use, StreamId stream, uint64_t made) {
   const auto [now, in_graph] = log.ask(std::pair(UINT64_MAX, true), [&](const Model& model) {
     return std::pair(model.summary.last.seq, model.graphs.may_name_memory_from(made));
   });
   const Lock lock(mutex_);
-  const Slot slot{block, {stream, use, block.memory.size}, made, now, freed_bytes_};
+  const Slot slot{block, {stream, use, block.memory.size}, now, freed_bytes_};
   live_bytes_ -= block.memory.size;
   if (use == Use::kPoolBlocks) freed_bytes_ += block.memory.size;
   if (in_graph) return named_by_graphs_.push_back(slot);
-  idle_[slot.key].push_back(slot);
-  idle_bytes_ += block.memory.size;
+  add_idle(slot);
 }
 
 void GuardSlots::free_later(const ManagedBlock& block) {
   const Lock lock(mutex_);
   const Key no_one_asks_for{kEveryStream, Use::kPoolBlocks, block.memory.size};
-  idle_[no_one_asks_for].push_back({block, no_one_asks_for});
-  idle_bytes_ += block.memory.size;
+  add_idle({block, no_one_asks_for});
 }
 
 void GuardSlots::revive_from_graphs(const EventLog& log) {
@@ -99,8 +102,7 @@ void GuardSlots::revive_from_graphs(const EventLog& log) {
   const Lock lock(mutex_);
   for (Slot& slot : std::exchange(named_by_graphs_, {})) {
     slot.freed = now;  // The last launch of a graph may still be running.
-    idle_[slot.key].push_back(slot);
-    idle_bytes_ += slot.key.size;
+    add_idle(slot);
   }
 }
 

@@ -50,7 +50,6 @@ class GuardSlots {
   struct Slot {
     ManagedBlock block;
     Key key;
-    uint64_t made = 0;
     uint64_t freed = 0;         ///< The latest call at that time.
     uint64_t freed_before = 0;  ///< `freed_bytes_` at that time.
   };
@@ -58,6 +57,8 @@ class GuardSlots {
   /// `blocked` is set if some would do, but for other streams.
   std::optional<ManagedBlock> take_finished(Key key, uint64_t finished_before, bool& blocked);
   bool is_fresh_pool_block(const Slot& slot) const;
+  /// Call under the mutex.
+  void add_idle(const Slot& slot);
   void revive_from_graphs(const EventLog& log);
   uint64_t excess_with(uint64_t size);
   /// Frees the oldest, of at least that many bytes.

@@ -97,8 +97,10 @@ std::optional<std::string> Announcer::announce(size_t finding) {
     announced_[finding].decision = Decision::kSuppressed;
     if (!is_suppressed(one, dictionary_, suppressions_)) {
       announced_[finding] = {Decision::kShown, finding_text(one, dictionary_, this_process_text())};
-      if (one.severity() != Severity::kNote)
-        text = finding_text(one, dictionary_, this_process_text(), {.colour = wants_colour(STDERR_FILENO)});
+      if (one.severity() != Severity::kNote) {
+        text = wants_colour(STDERR_FILENO) ? finding_text(one, dictionary_, this_process_text(), {.colour = true})
+                                           : announced_[finding].text;
+      }
     }
     // A bare function name would keep a later report from finding the file and the line.
     for (Frame& frame : unresolved.frames) {
