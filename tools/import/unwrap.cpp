@@ -84,12 +84,16 @@ class Unwrapper {
     constexpr size_t kLongPaste = 2000;
     std::vector<LogLine> best = joined(Wrap::kNone);
     if (unfinished_widths_.empty() && raw_.size() > kLongPaste) return best;
+    int64_t best_worth = worth_of_all(best);
     // A paste may have wider lines around the log.
     for (const size_t width : std::set{widest_, widest_message_}) {
       width_ = width;
       for (const Wrap wrap : {Wrap::kAtColumn, Wrap::kAtWord}) {
-        if (std::vector<LogLine> lines = joined(wrap); worth_of_all(lines) > worth_of_all(best))
-          best = std::move(lines);
+        std::vector<LogLine> lines = joined(wrap);
+        const int64_t worth = worth_of_all(lines);
+        if (worth <= best_worth) continue;
+        best = std::move(lines);
+        best_worth = worth;
       }
     }
     width_ = std::max(widest_message_, unfinished_widths_.empty() ? widest_ : 0);
@@ -148,10 +152,11 @@ class Unwrapper {
     }
     const Prefix prefix = prefix_of(next);
     const bool did_not_fit = width <= width_ && width + 1 + first_word(next).size() >= width_;
-    const bool lacks_end = is_unfinished(cleaned(text));
+    const std::string so_far = cleaned(text);
+    const bool lacks_end = is_unfinished(so_far);
     if (next.empty() || !(lacks_end || (did_not_fit && prefix.length == 0))) return false;
-    const bool repeats_prefix =
-        prefix_of(cleaned(text)).length > 0 && prefix.speaker.may_be(prefix_of(cleaned(text)).speaker);
+    const Prefix first_prefix = prefix_of(so_far);
+    const bool repeats_prefix = first_prefix.length > 0 && prefix.speaker.may_be(first_prefix.speaker);
     text.append(" ").append(next, repeats_prefix ? prefix.length : 0);
     return true;
   }
