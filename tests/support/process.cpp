@@ -11,6 +11,8 @@
 #include <sstream>
 #include <thread>
 
+#include "tools/launch/process_calls.h"
+
 namespace hipsentry::test {
 
 namespace fs = std::filesystem;
@@ -97,8 +99,7 @@ Child::Child(const Folder& folder, const Words& command, const Environment& envi
   dup2(open((output_ + ".out").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDOUT_FILENO);
   dup2(open((output_ + ".err").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDERR_FILENO);
   for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
-  std::vector<char*> words(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) words[i] = const_cast<char*>(command[i].c_str());
+  const std::vector<char*> words = argv_of(command);
   if (chdir(folder.path().c_str()) == 0) execvp(words.front(), words.data());
   _exit(127);
 }

@@ -35,57 +35,64 @@ std::optional<int32_t> rank_number(const Setup& setup, const char* variable) {
   return number ? std::optional(static_cast<int32_t>(std::min(*number, kMostRanks))) : std::nullopt;
 }
 
-std::vector<int32_t> ranks_not_among(const std::set<int32_t>& seen, int32_t first, int32_t count) {
-  std::vector<int32_t> missing;
-  for (int32_t rank = std::max(first, 0); rank < first + count; ++rank) {
-    if (!seen.contains(rank)) missing.push_back(rank);
+/// The processes that have a rank and were recorded, not read from a log.
+struct Job {
+  explicit Job(const Report& report) {
+    for (const ProcessReport& process : report.processes) {
+      if (!process.header().rank || !process.header().logs.empty()) continue;
+      members.emplace_back(*process.header().rank, process.setup());
+      ranks.insert(*process.header().rank);
+    }
   }
-  return missing;
-}
+
+  std::vector<int32_t> missing_among(int32_t first, int32_t count) const {
+    std::vector<int32_t> missing;
+    for (int32_t rank = std::max(first, 0); rank < first + count; ++rank) {
+      if (!ranks.contains(rank)) missing.push_back(rank);
+    }
+    return missing;
+  }
+
+  std::vector<std::pair<int32_t, Setup>> members;
+  std::set<int32_t> ranks;
+};
 
 /// `run` sees only its own machine's ranks.
-std::vector<int32_t> missing_torch_ranks(const Report& report, bool only_local) {
-  std::set<int32_t> seen;
+std::vector<int32_t> missing_torch_ranks(const Job& job, bool only_local) {
+  // Under `srun hipsentry run`, each run has one of the machine's ranks.
+  if (only_local && job.ranks.size() == 1 && std::getenv("RANK") != nullptr) return {};
   int32_t first = 0;
   int32_t count = 0;
-  for (const ProcessReport& process : report.processes) {
-    const Setup setup = process.setup();
-    const auto number = [&](const char* variable) { return rank_number(setup, variable).value_or(0); };
-    if (!process.header().rank || !process.header().logs.empty()) continue;
-    seen.insert(*process.header().rank);
+  for (const auto& [rank, setup] : job.members) {
+    const auto number = [&setup = setup](const char* variable) { return rank_number(setup, variable).value_or(0); };
     count = std::max(count, number(only_local ? "LOCAL_WORLD_SIZE" : "WORLD_SIZE"));
-    if (only_local) first = std::min(number("RANK"), *process.header().rank) - number("LOCAL_RANK");
+    if (only_local) first = std::min(number("RANK"), rank) - number("LOCAL_RANK");
   }
-  // Under `srun hipsentry run`, each run has one of the machine's ranks.
-  if (only_local && seen.size() == 1 && std::getenv("RANK") != nullptr) return {};
-  return ranks_not_among(seen, first, count);
+  return job.missing_among(first, count);
 }
 
 /// The ranks of an MPI or Slurm job that have no trace.
-std::vector<int32_t> missing_mpi_ranks(const Report& report, bool is_for_run) {
-  std::set<int32_t> seen;
+std::vector<int32_t> missing_mpi_ranks(const Job& job, bool is_for_run) {
   int32_t count = 0;
-  for (const ProcessReport& process : report.processes) {
-    if (!process.header().rank || !process.header().logs.empty()) continue;
-    seen.insert(*process.header().rank);
-    const Setup setup = process.setup();
-    const auto gave_rank = [&](const Launcher& launcher) { return rank_number(setup, launcher.rank).has_value(); };
+  for (const auto& [rank, setup] : job.members) {
+    const auto gave_rank = [&setup = setup](const Launcher& one) { return rank_number(setup, one.rank).has_value(); };
     const auto* launcher = std::find_if(kLaunchers.begin(), kLaunchers.end(), gave_rank);
     if (launcher == kLaunchers.end() || launcher->rank == std::string_view("RANK")) continue;
     // Under `mpirun hipsentry run`, each run has one rank.
     if (is_for_run && std::getenv(launcher->rank_count) != nullptr) continue;
     count = std::max(count, rank_number(setup, launcher->rank_count).value_or(0));
   }
-  return ranks_not_among(seen, 0, count);
+  return job.missing_among(0, count);
 }
 
 /// Every rank of a PyTorch job uses a GPU. One of an MPI job need not, so its absence leaves the verdict alone.
 void note_missing_ranks(Report& report, const Inputs& inputs) {
+  const Job job(report);
   const bool is_for_run = !inputs.selection.only_run.empty();
-  if (const auto missing = missing_torch_ranks(report, is_for_run); !missing.empty()) {
+  if (const auto missing = missing_torch_ranks(job, is_for_run); !missing.empty()) {
     (inputs.has_whole_runs ? report.problems : report.remarks)
         .push_back(fmt::format("there is no trace of {}", ranks_text(missing)));
-  } else if (const auto others = missing_mpi_ranks(report, is_for_run); !others.empty()) {
+  } else if (const auto others = missing_mpi_ranks(job, is_for_run); !others.empty()) {
     report.remarks.push_back(
         fmt::format("there is no trace of {}, which made no GPU call or ran without hipsentry", ranks_text(others)));
   }

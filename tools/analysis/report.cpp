@@ -109,10 +109,10 @@ ProcessReport analyse(Replayed replayed, Inputs& inputs, const ReportOptions& op
   return process;
 }
 
+constexpr const char* kTryDeep = "to find the kernel and its argument, run: hipsentry run --deep -- YOUR COMMAND";
+
 std::string next_step_after_log(const ProcessReport& process) {
-  if (process.has(Kind::kGpuFault)) {
-    return "to find the kernel and its argument, run: hipsentry run --deep -- YOUR COMMAND";
-  }
+  if (process.has(Kind::kGpuFault)) return kTryDeep;
   if (process.has(Kind::kOutOfMemory)) return "to see what holds the memory, run: hipsentry run -- YOUR COMMAND";
   if (process.has(Kind::kHang))
     return "to see where it hangs, run: hipsentry run --hang-timeout 60s -- YOUR COMMAND; for the machine's side: "
@@ -236,7 +236,7 @@ std::string Report::next_step() const {
         judgement.verdict == Verdict::kRuntime)
       continue;
     if (first->blame == Verdict::kUnknown || (first->blame == Verdict::kApplication && first->use == StackId{}))
-      return "to find the kernel and its argument, run: hipsentry run --deep -- YOUR COMMAND";
+      return kTryDeep;
   }
   return "";
 }

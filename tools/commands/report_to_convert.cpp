@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "tools/commands/complain.h"
 #include "tracer/base/bad_input.h"
 #include "tracer/base/text.h"
 
@@ -15,7 +16,7 @@ Report report_to_convert(Inputs& inputs, const ConvertArguments& arguments) {
   }
   if (inputs.traces.empty()) throw BadInput(fmt::format("{} holds no trace", arguments.paths.front()));
   Report report = make_report(inputs, {.with_memory = arguments.format == "html"});
-  for (const std::string& problem : report.problems) fmt::print(stderr, "hipsentry: warning: {}\n", printable(problem));
+  for (const std::string& problem : report.problems) complain(problem);
   return report;
 }
 

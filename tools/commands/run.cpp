@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tools/commands/commands.h"
+#include "tools/commands/complain.h"
 #include "tools/files.h"
 #include "tools/launch/end_watcher.h"
 #include "tools/launch/preload.h"
@@ -20,8 +21,6 @@ namespace hipsentry {
 namespace {
 
 namespace fs = std::filesystem;
-
-void complain(std::string_view problem) { fmt::print(stderr, "hipsentry: warning: {}\n", printable(problem)); }
 
 /// Whether the exit code is to tell of the findings.
 bool is_gate(const Options& options) { return options.error_exit_code || !options.fail_on.empty(); }

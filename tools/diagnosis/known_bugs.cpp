@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "tools/diagnosis/setup.h"
 #include "tools/files.h"
 #include "tools/json.h"
 #include "tracer/base/bad_input.h"
@@ -22,7 +23,7 @@ void expect_only(const Json& object, std::span<const std::string_view> keys) {
 Condition read_condition(const std::string& fact, const Json& wanted) {
   constexpr auto kFacts = names("gfx", "apu", "product", "gpus", "rocm", "kernel", "driver", "mes", "cwsr", "iommu",
                                 "atomics", "open_files", "max_map_count", "mismatch", "calls", "fails", "says");
-  if (!is_one_of(fact, kFacts) && (fact.empty() || std::isupper(static_cast<unsigned char>(fact[0])) == 0))
+  if (!is_one_of(fact, kFacts) && !is_setting(fact))
     throw BadInput(fmt::format("\"{}\" is no setting, and not one of {}", fact, fmt::join(kFacts, ", ")));
   Condition condition{fact};
   if (wanted.is_array()) {

@@ -13,10 +13,6 @@
 namespace hipsentry {
 namespace {
 
-bool is_setting(std::string_view name) {
-  return !name.empty() && std::isupper(static_cast<unsigned char>(name[0])) != 0;
-}
-
 /// A product's name is all that an override leaves true in a log.
 std::string target_of_product(std::string_view product) {
   constexpr auto kProducts = std::to_array<std::pair<std::string_view, const char*>>(
@@ -36,6 +32,10 @@ std::string target_of_product(std::string_view product) {
 }
 
 }  // namespace
+
+bool is_setting(std::string_view name) {
+  return !name.empty() && std::isupper(static_cast<unsigned char>(name[0])) != 0;
+}
 
 Setup::Setup(const std::vector<Fact>& facts, const std::optional<std::vector<std::string>>& settings)
     : knows_all_settings_(settings.has_value()) {

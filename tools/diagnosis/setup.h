@@ -8,6 +8,9 @@
 
 namespace hipsentry {
 
+/// Whether a fact's name is that of an environment variable.
+bool is_setting(std::string_view name);
+
 class Setup {
  public:
   /// `settings` has all of the process's GPU settings, as NAME=value. A log has only some, among its facts.

@@ -16,8 +16,8 @@ std::string row(std::string_view label, std::string_view text) {
 }
 
 /// The others are counted. A log has so little that its failed calls matter.
-bool is_shown_unasked(const ProcessReport& process, const Finding& finding) {
-  return finding.severity() != Severity::kNote ||
+bool is_shown(const ProcessReport& process, const Finding& finding, const ReportStyle& style) {
+  return style.notes || finding.is_named_in(style.fail_on) || finding.severity() != Severity::kNote ||
          (finding.kind == Kind::kKnownBug && process.judgement.verdict != Verdict::kClean) ||
          (finding.kind == Kind::kApiError && !process.header().logs.empty());
 }
@@ -26,7 +26,7 @@ std::string notes_count(const Report& report, const ReportStyle& style) {
   std::map<std::string_view, size_t> by_kind;
   size_t count = 0;
   report.each_finding([&](const ProcessReport& process, const Finding& finding) {
-    if (style.notes || is_shown_unasked(process, finding) || finding.is_named_in(style.fail_on)) return;
+    if (is_shown(process, finding, style)) return;
     ++by_kind[name_of(finding.kind)];
     ++count;
   });
@@ -40,8 +40,7 @@ std::string notes_count(const Report& report, const ReportStyle& style) {
 std::string findings_text(const Report& report, const ReportStyle& style) {
   std::string text;
   for (const FoldedFinding& entry : fold_findings(report)) {
-    if (!style.notes && !is_shown_unasked(*entry.process, *entry.finding) && !entry.finding->is_named_in(style.fail_on))
-      continue;
+    if (!is_shown(*entry.process, *entry.finding, style)) continue;
     TextStyle with_source = style.text;
     with_source.source_line = [start = entry.process->header().start](const Source& source) {
       return read_source_line(source, start);
