@@ -31,10 +31,8 @@ class BlockTable {
 
   Block* live_at(Address address) {
     if (address - bounds().address >= bounds().size) return nullptr;
-    for (const uint64_t unit : {kRegionSize, kPageSize}) {
-      Block* recent = recent_[index_in_recent(address, unit)];
-      if (recent != nullptr && recent->range.contains(address)) return recent;
-    }
+    if (Block* large = recent_at(address, kRegionSize)) return large;
+    if (Block* small = recent_at(address, kPageSize)) return small;
     return find_live(address);
   }
 
@@ -91,6 +89,11 @@ class BlockTable {
   static size_t index_in_recent(Address address, uint64_t unit) {
     const uint64_t number = address.value / unit;
     return (number + number / kRecent) % kRecent;
+  }
+
+  Block* recent_at(Address address, uint64_t unit) const {
+    Block* recent = recent_[index_in_recent(address, unit)];
+    return recent != nullptr && recent->range.contains(address) ? recent : nullptr;
   }
 
   static Block* block_in(const Owners::Span* live) { return live != nullptr ? live->owner.live.get() : nullptr; }
