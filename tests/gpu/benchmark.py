@@ -61,6 +61,8 @@ class Worker:
         before = free_memory()
         self.process.communicate()
         self.memory = free_memory() - before
+        if self.process.returncode != 0:
+            raise RuntimeError(f"{self.process.args} ended with {self.process.returncode}")
 
 
 def take_turns(workers, turns=20, steps=4):
@@ -83,7 +85,9 @@ def start_workers(part, is_first_round, tools, trace):
     program = "training" if part == "tools" else part
 
     def under(tool, *options):
-        return Worker([tool, "run", "-o", trace, *options, "--", *TORCHRUN], program, HELPER_THREADS)
+        # These programs are correct, so an error is hipsentry's bug.
+        launcher = [tool, "run", "-o", trace, "--error-exitcode", "1", *options, "--", *TORCHRUN]
+        return Worker(launcher, program, HELPER_THREADS)
 
     workers = {"plain": Worker(TORCHRUN, program)}
     if part != "tools":

@@ -26,10 +26,8 @@ class Story {
   /// The same, for a call that has not returned yet.
   Words begin(Event event) {
     ++seq;
-    const Record record{
-        {seq, static_cast<int64_t>(seq) * 1000, Name(tag_of(event)), StackId{static_cast<uint32_t>(seq % 61 + 1)}},
-        caller,
-        std::move(event)};
+    const StackId from = stack.value_or(StackId{static_cast<uint32_t>(seq % 61 + 1)});
+    const Record record{{seq, static_cast<int64_t>(seq) * 1000, Name(tag_of(event)), from}, caller, std::move(event)};
     if (before_check) before_check(record);
     Words errors;
     for (const auto& raised : checker.check(record)) {
@@ -51,6 +49,7 @@ class Story {
   Checker checker;
   Caller caller{.tid = 1};
   uint64_t seq = 0;
+  std::optional<StackId> stack;  ///< While it is set, every call comes from there.
   std::function<void(const Record&)> before_check;
 };
 

@@ -177,6 +177,88 @@ TEST_CASE("a node that is given a new tensor no longer names the old one") {
   }
 }
 
+/// A graph whose captured tensor has been dropped.
+class DroppedInput : public TwoStreams {
+ public:
+  static constexpr Range kInput{kSegment + kMiB, 2 * kMiB};
+  static constexpr StackId kInputsLine{100};
+
+  DroppedInput() {
+    call_from(kInputsLine, TensorAlloc{kInput.address, kInput.size});
+    call(GraphNode{kGraph, Handle{0x20}, true, {.kernel = KernelId{1}, .args = {{0, kInput.address}}}});
+    call(TensorFree{kInput.address});
+  }
+
+  Words call_from(StackId line, Event event) {
+    stack = line;
+    Words errors = call(std::move(event));
+    stack.reset();
+    return errors;
+  }
+
+  Words replay_from(const std::string& file) {
+    const FrameId frame = dictionary.frames.add({.python = true, .sources = {{"run", file, 1}}});
+    dictionary.stacks.put({.id = kReplaysLine, .frames = {frame}});
+    return call_from(kReplaysLine, GraphLaunch{kGraph, kHome});
+  }
+
+  Words replay_by_hand() { return replay_from("train.py"); }
+  Words replay_compiled() { return replay_from("torch/_inductor/cudagraph_trees.py"); }
+
+ private:
+  static constexpr Handle kGraph{0x10};
+  static constexpr StackId kReplaysLine{101};
+};
+
+TEST_CASE("torch.compile may replay a graph on each new input that has the old one's place") {
+  constexpr Range kInput = DroppedInput::kInput;
+  DroppedInput story;
+  for (const uint64_t size : {kInput.size, kInput.size + kMiB, kInput.size}) {
+    story.call(TensorAlloc{kInput.address, size});
+    CHECK(story.replay_compiled().empty());
+    story.call(TensorFree{kInput.address});
+  }
+  CHECK(story.warnings() == 0);
+  CHECK(story.replay_compiled() == Words{"use-after-free"});
+}
+
+TEST_CASE("a new input of a compiled graph is checked for races") {
+  constexpr Range kInput = DroppedInput::kInput;
+  for (const bool waits : {false, true}) {
+    DroppedInput story;
+    story.call(TensorAlloc{kInput.address, kInput.size});
+    story.fill(kInput.address, kInput.size, kSide);
+    if (waits) story.wait(kHome, kSide);
+    story.replay_compiled();
+    CHECK(story.warnings() == (waits ? 0 : 1));
+  }
+}
+
+TEST_CASE("a replay on a tensor that the program may have meant is only a warning") {
+  constexpr Range kInput = DroppedInput::kInput;
+  constexpr Range kSmall{kInput.address, 512};
+  constexpr Range kAround{kSegment, 4 * kMiB};
+  constexpr StackId kOtherLine{102};
+  struct Case {
+    Range owner;
+    StackId line;
+    bool compiled;
+    Severity severity;
+  };
+  for (const Case& one :
+       {Case{kInput, DroppedInput::kInputsLine, false, Severity::kWarning},
+        Case{kInput, kOtherLine, false, Severity::kError},
+        Case{kSmall, DroppedInput::kInputsLine, false, Severity::kError},
+        Case{kSmall, kOtherLine, true, Severity::kWarning}, Case{kAround, kOtherLine, true, Severity::kWarning}}) {
+    DroppedInput story;
+    story.call_from(one.line, TensorAlloc{one.owner.address, one.owner.size});
+    one.compiled ? story.replay_compiled() : story.replay_by_hand();
+    REQUIRE(story.checker.findings().all().size() == 1);
+    CHECK(story.last().kind == Kind::kUseAfterFree);
+    CHECK(story.last().severity() == one.severity);
+  }
+}
+
 TEST_CASE("a chain of many streams keeps its order in clocks of a bounded size") {
   TwoStreams story;
   Handle previous = kHome;

@@ -62,6 +62,9 @@ class WorkCheck {
   HIPSENTRY_RARE void check_tensors_end(Block& segment);
   HIPSENTRY_RARE void report_freed_tensor(Block& segment);
   std::optional<Uncertainty> judge_pointer_into(const FreedBlock& tensor) const;
+  bool may_live_on(const NamedTensor& tensor, const TensorTable::Owner& now, Block* segment) const;
+  bool is_new_input(const NamedTensor& tensor, const TensorTable::Owner& now) const;
+  bool may_be_new_input(const NamedTensor& tensor, const Block& new_owner) const;
   void report_dead_tensor(const NamedTensor& tensor, const Block* segment);
   bool is_whole(const Block& segment, Range tensor) const;
 

@@ -28,6 +28,7 @@ enum class Uncertainty : uint8_t {
   kMayBeBound,    ///< It may be the end of, or an offset from, another argument.
   kKernelsReach,  ///< Which bytes a kernel touches is not known.
   kSharedMemory,  ///< Another process may give the order.
+  kMayBeMeant,    ///< The program may know that a graph's address has a new tensor.
 };
 
 struct EarlierOwner {

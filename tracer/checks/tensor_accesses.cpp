@@ -4,6 +4,15 @@
 #include "tracer/checks/private_pools.h"
 
 namespace hipsentry {
+namespace {
+
+/// Whether the allocator could have given both to equal requests. It adds a rest that is too small to split off, which
+/// is never larger than the request.
+bool is_same_place(Range first, Range second) {
+  return first.address == second.address && std::max(first.size, second.size) / 2 <= std::min(first.size, second.size);
+}
+
+}  // namespace
 
 TensorTable::Owner WorkCheck::check_tensor(Block& segment) {
   // Every return is of `tensor`, so that it is built in the caller's place and never copied.
@@ -65,24 +74,46 @@ TensorTable::Owner WorkCheck::check_tensor_of_node(Block* segment) {
                                   [&](const NamedTensor& one) { return one.range.contains(address_); });
   if (named == node_->tensors.end() || (segment != nullptr && is_whole(*segment, named->range))) return {};
   const TensorTable::Owner now = model_.tensors.owner_of(address_);
-  if (now.made == named->alloc.seq) {
-    if (segment == nullptr || segment->graph_pool) return {};
-    if (operand_ != nullptr && !now.range.covers(operand_->range())) check_tensors_end(*segment);
-    return now;
+  if (now.made != named->alloc.seq) {
+    if (may_live_on(*named, now, segment)) return {};
+    if (!is_new_input(*named, now)) {
+      report_dead_tensor(*named, segment);
+      return {};
+    }
+    model_.tensors.mark_in_graph(address_);  // Its free, too, must have the graph checked again.
   }
+  if (segment == nullptr || segment->graph_pool) return {};
+  if (operand_ != nullptr && !now.range.covers(operand_->range())) check_tensors_end(*segment);
+  return now;
+}
+
+/// Whether the graph may go on using a tensor that is no longer among the live ones.
+bool WorkCheck::may_live_on(const NamedTensor& tensor, const TensorTable::Owner& now, Block* segment) const {
   // A tensor is also forgotten when its memory is unmapped, and may live on once that is mapped again.
-  if (now.made == 0 && !now.freed && model_.graphs.death_of(named->alloc.seq) == nullptr) return {};
-  if (segment != nullptr && is_in_private_pool(context_, *segment, named->alloc)) {
-    // Not every allocator of pinned memory has private pools. One that has none hands the memory out again.
-    const std::optional<Block> next = model_.tensors.live_at(address_);
-    if (segment->kind != MemoryKind::kHost || !next || next->graph_pool) return {};
-  }
-  report_dead_tensor(*named, segment);
-  return {};
+  if (now.made == 0 && !now.freed && model_.graphs.death_of(tensor.alloc.seq) == nullptr) return true;
+  if (segment == nullptr || !is_in_private_pool(context_, *segment, tensor.alloc)) return false;
+  // Not every allocator of pinned memory has private pools. One that has none hands the memory out again.
+  const std::optional<Block> next = model_.tensors.live_at(address_);
+  return segment->kind != MemoryKind::kHost || !next || next->graph_pool;
+}
+
+/// torch.compile replays a graph whenever its inputs are at the captured addresses, whichever tensors they are.
+/// transformers relies on that: each call of `generate` makes a new cache, which lands where the last one was.
+bool WorkCheck::is_new_input(const NamedTensor& tensor, const TensorTable::Owner& now) const {
+  return now.range.size != 0 && is_same_place(tensor.range, now.range) &&
+         passes_through_graph_trees(context_.dictionary, context_.site.stack);
+}
+
+/// Other programs can compare addresses too. And an input that is a view can have its address in any tensor.
+bool WorkCheck::may_be_new_input(const NamedTensor& tensor, const Block& new_owner) const {
+  return (is_same_place(tensor.range, new_owner.range) && tensor.alloc.stack == new_owner.alloc.stack) ||
+         passes_through_graph_trees(context_.dictionary, context_.site.stack);
 }
 
 void WorkCheck::report_dead_tensor(const NamedTensor& tensor, const Block* segment) {
-  Uncertainty uncertainty = Uncertainty::kNone;
+  const std::optional<Block> new_owner = model_.tensors.live_at(address_);
+  Uncertainty uncertainty =
+      new_owner && may_be_new_input(tensor, *new_owner) ? Uncertainty::kMayBeMeant : Uncertainty::kNone;
   if (argument_ != nullptr) {
     const Doubt doubt = pointers_.doubt_about(*argument_, tensor.range, true).doubt;
     if (refined(doubt, kernel_, argument_->index, context_.signatures) != Doubt::kNone)
@@ -96,7 +127,7 @@ void WorkCheck::report_dead_tensor(const NamedTensor& tensor, const Block* segme
   if (finding == nullptr) return;
   point_at(*finding, address_, Block{.range = tensor.range, .kind = MemoryKind::kTensor, .alloc = tensor.alloc});
   if (segment != nullptr) finding->segment = segment->range;
-  ReplayOfDead problem{.pointer = pointer(), .new_owner = model_.tensors.live_at(address_), .uncertainty = uncertainty};
+  ReplayOfDead problem{.pointer = pointer(), .new_owner = new_owner, .uncertainty = uncertainty};
   if (const Site* free = model_.graphs.death_of(tensor.alloc.seq)) {
     finding->free = free->stack;
     problem.age = context_.site.time - free->time;

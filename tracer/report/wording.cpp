@@ -87,7 +87,8 @@ void FindingWriter::relate_uncertainty(Uncertainty uncertainty) {
       names("", "the pointer is a word inside a struct, and could be an old value in its padding",
             "the pointer could be an end or an offset from another argument, which the kernel never follows",
             "which bytes a kernel reads and writes is not known",
-            "the memory is shared, so another process could give the order");
+            "the memory is shared, so another process could give the order",
+            "the program may have made sure that the new tensor has the old one's address");
   if (uncertainty != Uncertainty::kNone)
     finding_.relate("unsure", fmt::format("this is a warning because {}", kReasons[static_cast<size_t>(uncertainty)]));
 }
