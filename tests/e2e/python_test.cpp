@@ -92,6 +92,20 @@ TEST_CASE("stacks that differ only in a native frame between Python frames are t
   for (const auto& [stack, seen] : sides) CHECK(seen.size() == 1);
 }
 
+TEST_CASE("a replay on a new tensor at the old address is correct only from torch.compile") {
+  const std::string python = CACHE_DIR "/python-3.12/bin/python";
+  if (!have(std::filesystem::exists(python), "conda-forge's Python 3.12")) return;
+  for (const std::string& runtime : rocm_6()) {
+    const Words program = {python, SOURCE_DIR "/tests/programs/new_inputs.py", runtime_library(runtime)};
+    const Checked by_hand(program + Words{"train.py"}, for_late_loading(runtime));
+    CHECK(by_hand.report.errors() == Words{"use-after-free"});
+    const Checked compiled(program + Words{"torch/_inductor/cudagraph_trees.py"}, for_late_loading(runtime));
+    CHECK(compiled.outcome.code == 0);
+    CHECK(compiled.report.verdict() == "clean");
+    CHECK_THAT(compiled.outcome.err, !contains("use-after-free"));
+  }
+}
+
 TEST_CASE("an unknown Python gets a note") {
   const Checked run(scenario("system", "double_free"), with_preload(kStandIns, on_any_gpu()));
   CHECK_THAT(text_of(run.report.process().at("notices")), contains("this Python (3.99.0) is not one"));
