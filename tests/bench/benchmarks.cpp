@@ -65,9 +65,9 @@ BENCHMARK(launch)->Iterations(1)->Unit(benchmark::kSecond);
 /// Tensors and launches as a training step has them, with the caches as cold as a framework leaves them.
 void training_step(benchmark::State& state) {
   report_medians(state, []() -> std::map<std::string, double> {
-    const Outcome outcome = execute(
-        Folder(), {CACHE_DIR "/python-3.12/bin/python", SOURCE_DIR "/tests/programs/training_step.py", kPrograms, "30"},
-        preloaded({{"LD_LIBRARY_PATH", kPrograms + "cuda"}, {"HIPSENTRY_HANG_TIMEOUT", "60s"}}));
+    const Outcome outcome =
+        execute(Folder(), {kCondaPython, SOURCE_DIR "/tests/programs/training_step.py", kPrograms, "30"},
+                preloaded({{"LD_LIBRARY_PATH", kPrograms + "cuda"}, {"HIPSENTRY_HANG_TIMEOUT", "60s"}}));
     double plain = 0;
     double added = 0;
     if (!(std::istringstream(outcome.out) >> plain >> added)) throw std::runtime_error("the worker failed");

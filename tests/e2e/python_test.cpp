@@ -77,9 +77,8 @@ TEST_CASE("Python stacks are those of sys._getframe") {
 }
 
 TEST_CASE("stacks that differ only in a native frame between Python frames are told apart") {
-  const std::string python = CACHE_DIR "/python-3.12/bin/python";
-  if (!have(std::filesystem::exists(python), "conda-forge's Python 3.12")) return;
-  const Checked run({python, SOURCE_DIR "/tests/programs/python_call_backs.py", runtime_library("system"),
+  if (!have_conda_python()) return;
+  const Checked run({kCondaPython, SOURCE_DIR "/tests/programs/python_call_backs.py", runtime_library("system"),
                      kPrograms + "libcall_backs.so"},
                     on_simulated_gpu());
   std::vector<std::string> problems;
@@ -93,10 +92,9 @@ TEST_CASE("stacks that differ only in a native frame between Python frames are t
 }
 
 TEST_CASE("a replay on a new tensor at the old address is correct only from torch.compile") {
-  const std::string python = CACHE_DIR "/python-3.12/bin/python";
-  if (!have(std::filesystem::exists(python), "conda-forge's Python 3.12")) return;
+  if (!have_conda_python()) return;
   for (const std::string& runtime : rocm_6()) {
-    const Words program = {python, SOURCE_DIR "/tests/programs/new_inputs.py", runtime_library(runtime)};
+    const Words program = {kCondaPython, SOURCE_DIR "/tests/programs/new_inputs.py", runtime_library(runtime)};
     const Checked by_hand(program + Words{"train.py"}, for_late_loading(runtime));
     CHECK(by_hand.report.errors() == Words{"use-after-free"});
     const Checked compiled(program + Words{"torch/_inductor/cudagraph_trees.py"}, for_late_loading(runtime));

@@ -134,15 +134,15 @@ TEST_CASE("an installed copy works from wherever it is moved to") {
     CHECK(has_in_order(outcome.err, "double_free  lifetimes.hip:", "===="));  // Live, so the shim found the tool.
     CHECK_THAT(outcome.err, contains("verdict: application"));
   }
-  const std::string python = CACHE_DIR "/python-3.12/bin/python";
-  if (have(std::filesystem::exists(python), "conda-forge's Python 3.12")) {
+  if (have_conda_python()) {
     put_file(folder / "twice.py", R"(import ctypes, sys
 hip, block = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
 hip.hipMalloc(ctypes.byref(block), 64)
 hip.hipFree(block)
 hip.hipFree(block))");
-    const Outcome outcome = execute(
-        folder, {"with space/bin/hipsentry", "run", "--", python, "twice.py", runtime_library("system")}, on_any_gpu());
+    const Outcome outcome =
+        execute(folder, {"with space/bin/hipsentry", "run", "--", kCondaPython, "twice.py", runtime_library("system")},
+                on_any_gpu());
     CHECK(outcome.code == 0);
     CHECK_THAT(outcome.err, contains("error: double-free") && contains("twice.py:5") && contains("twice.py:4"));
   }

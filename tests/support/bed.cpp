@@ -58,6 +58,8 @@ Words scenario(const std::string& runtime, const std::string& name, bool fixed) 
   return {kPrograms + "scenarios-" + runtime, name, fixed ? "fixed" : "buggy"};
 }
 
+bool have_conda_python() { return have(std::filesystem::exists(kCondaPython), "conda-forge's Python 3.12"); }
+
 bool have_torchrun() { return have(!std::string(TORCHRUN).empty(), "torchrun"); }
 
 Words torchrun(const std::string& script, const std::string& runtime) {

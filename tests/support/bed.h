@@ -12,6 +12,7 @@ const std::string kTool = BUILD_DIR "/bin/hipsentry";
 const std::string kShim = BUILD_DIR "/lib/libhipsentry.so";
 const std::string kPrograms = BUILD_DIR "/tests/programs/";
 const std::string kSimulatedGpu = BUILD_DIR "/tests/simgpu/libsimgpu.so";
+const std::string kCondaPython = CACHE_DIR "/python-3.12/bin/python";
 
 /// "system" is the distribution's ROCm (5.2.3 on Debian 12), "conda" is conda-forge's 6.3.3, and "rocm7" is Debian
 /// experimental's 7.2. Those that are not installed are left out, and the test is marked as skipped.
@@ -42,6 +43,7 @@ Environment preloaded(Environment environment);
 
 Words scenario(const std::string& runtime, const std::string& name, bool fixed = false);
 
+bool have_conda_python();
 bool have_torchrun();
 /// Two workers run the script of tests/programs, with the framework that is built for the runtime.
 Words torchrun(const std::string& script, const std::string& runtime);
