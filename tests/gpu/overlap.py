@@ -121,7 +121,7 @@ def generation():
     )
     llama = LlamaForCausalLM(config).cuda().half().eval()
     prompt = torch.randint(0, 1000, (2, 16), device="cuda")
-    # Each call makes a new static cache, and the graph that the first one compiled is replayed on it.
+    # Each call with a static cache makes a new one, and replays the first such call's graph on it.
     for options in ({"do_sample": True, "top_p": 0.9}, {"num_beams": 3}, *[{"cache_implementation": "static"}] * 4):
         RESULTS.append(("tokens", llama.generate(prompt, max_new_tokens=12, pad_token_id=0, **options).sum()))
     gpt2_model(2)[0].eval().generate(prompt, max_new_tokens=12, pad_token_id=0)

@@ -31,6 +31,7 @@ class BlockTable {
 
   Block* live_at(Address address) {
     if (address - bounds().address >= bounds().size) return nullptr;
+    // In a loop over the two units, the compiler would divide by a variable.
     if (Block* large = recent_at(address, kRegionSize)) return large;
     if (Block* small = recent_at(address, kPageSize)) return small;
     return find_live(address);
