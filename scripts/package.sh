@@ -14,8 +14,9 @@ export PATH=$tools/bin:$PATH
 export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
 
 configure_with() {
-  cmake -S "$root" -B "$work" -G Ninja -DBUILD_TESTING=OFF -DCMAKE_PREFIX_PATH="$tools" -DCMAKE_CXX_FLAGS="$*" \
-    -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_EXE_LINKER_FLAGS="-L$tools/lib" >/dev/null
+  cmake -S "$root" -B "$work" -G Ninja -DBUILD_TESTING=OFF -DCMAKE_PREFIX_PATH="$tools" \
+    -DCMAKE_CXX_FLAGS="${CXXFLAGS:-} $*" -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF \
+    -DCMAKE_EXE_LINKER_FLAGS="-L$tools/lib" >/dev/null
 }
 
 # Runs a made-up training step under the shim. It needs no GPU.

@@ -25,7 +25,7 @@ add_library(shim SHARED
   record/announcer.cpp record/call.cpp record/dictionary_lookups.cpp record/kernel_arguments.cpp
   record/recorder.cpp record/watchdog.cpp
   rocm/hip_runtime.cpp rocm/hsa_queues.cpp rocm/hsa_runtime.cpp rocm/kernel_registry.cpp cuda/cuda_kernels.cpp
-  hooks/calls.cpp hooks/exit_hooks.cpp hooks/public_functions.cpp hooks/shim.cpp
+  hooks/calls.cpp hooks/exit_hooks.cpp hooks/public_functions.cpp hooks/shim.cpp hooks/switches.cpp
   hooks/cuda/memory_hooks.cpp hooks/cuda/work_hooks.cpp
   hooks/hip/allocation_hooks.cpp hooks/hip/copy_hooks.cpp hooks/hip/device_hooks.cpp hooks/hip/fill_hooks.cpp
   hooks/hip/graph_hooks.cpp hooks/hip/launch_hooks.cpp hooks/hip/module_hooks.cpp hooks/hip/pool_hooks.cpp

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "shim/interpose/fork_shield.h"
+#include "tracer/base/switches.h"
 
 namespace hipsentry {
 namespace {
@@ -63,7 +64,7 @@ void scan_struct(uint32_t index, std::string_view parameter, const char* at, con
     Argument* argument = find_repeat({word->value}, std::span(arguments).subspan(first));
     if (argument == nullptr) argument = &add(arguments, index, {word->value}, Passing::kWord);
     // Of a word's places, the struct's start says most, and next the last.
-    if (!argument->member || argument->member->offset != 0)
+    if (is_on(Switch::kStructMembers) && (!argument->member || argument->member->offset != 0))
       argument->member = member_at(reinterpret_cast<const char*>(&*word), parameter);
   }
 }

@@ -1,6 +1,7 @@
 // The one checker. Live calls, saved traces and imported logs all pass through it, so they give the same findings.
 #pragma once
 
+#include "tracer/base/switches.h"
 #include "tracer/checks/checks.h"
 
 namespace hipsentry {
@@ -56,7 +57,10 @@ class Checker {
     if constexpr (std::is_same_v<E, Launch>) {
       // `summary.tensors` needs the call lock, which is held only at kEntry.
       if (step == LookUpStep::kEntry && model_.summary.tensors == 0) return;
-      for (const Argument& argument : event.args) model_.tensors.prefetch_for(argument.address, step);
+      for (const Argument& argument : event.args) {
+        if (is_on(Switch::kStructMembers) || argument.in != Passing::kWord)
+          model_.tensors.prefetch_for(argument.address, step);
+      }
     }
   }
 

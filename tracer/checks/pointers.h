@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "tracer/base/switches.h"
 #include "tracer/checks/checks.h"
 
 namespace hipsentry {
@@ -16,16 +17,16 @@ class KernelPointers {
   KernelPointers(const Context& context, KernelId kernel, std::span<const Argument> all)
       : model_(context.model),
         all_(all),
-        family_(all.empty() ? Family::kOther : context.signatures.family_of(kernel)) {}
+        family_(all.empty() || !is_on(Switch::kStructMembers) ? Family::kOther : context.signatures.family_of(kernel)) {
+  }
 
   std::span<const Argument> all() const { return all_; }
   Family family() const { return family_; }
 
   /// `memory` is the block or the mapping that the argument points into, live or freed.
   Trust trust_in(const Argument& argument, const Block& memory) const {
-    return argument.in != Passing::kWord        ? Trust::kCertain
-           : is_likely_member(argument, memory) ? Trust::kLikely
-                                                : Trust::kGuess;
+    if (argument.in != Passing::kWord) return Trust::kCertain;
+    return is_on(Switch::kStructMembers) && is_likely_member(argument, memory) ? Trust::kLikely : Trust::kGuess;
   }
 
   /// `owner` is the live tensor or block that the argument is in, if any. `base` is the one that it may have been

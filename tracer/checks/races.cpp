@@ -5,6 +5,7 @@
 // call that it is ordered after.
 #include <utility>
 
+#include "tracer/base/switches.h"
 #include "tracer/checks/facts.h"
 #include "tracer/checks/pointers.h"
 #include "tracer/checks/private_pools.h"
@@ -180,7 +181,8 @@ Use& note_use(const Context& context, const Stream& stream, Block& block, Kernel
 }
 
 Access* place_for_access(const Context& context, Stream& stream, Trust trust) {
-  return trust == Trust::kGuess || stream.has_unknown_order() ? nullptr : &context.model.streams.add_access(stream);
+  const bool counts = trust != Trust::kGuess && !stream.has_unknown_order() && is_on(Switch::kAccesses);
+  return counts ? &context.model.streams.add_access(stream) : nullptr;
 }
 
 void use_block(const Context& context, Stream& stream, Block& block, KernelId kernel, Trust trust, Access* access,
