@@ -21,6 +21,12 @@ inline const std::type_info* dynamic_type_of(const void* object) {
   return (*static_cast<const std::type_info* const* const*>(object))[-1];
 }
 
+/// Its lower half is that of PointerHash, which needs no read of the node. Some nodes are never noted, and may have the
+/// address of one that was. So the upper half also has the node's first word, which differs from type to type.
+inline uint64_t key_of_node(const void* node) {
+  return PointerHash{}(node) ^ Address::of(*static_cast<const void* const*>(node)).value << 32;
+}
+
 /// While it lives, the calling thread is running that node, or none. A node may start a backward pass of its own.
 class RunningNode {
  public:

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "shim/stacks/hashing.h"
+#include "shim/stacks/own_stack.h"
 
 namespace hipsentry {
 namespace {
@@ -47,8 +48,24 @@ static_assert(std::all_of(kPythonLayouts.begin(), kPythonLayouts.end(), [](const
 /// Each frame leads to the next, so a walk waits for memory at every one. But most lie where they did in the thread's
 /// last walk, and those places can all be fetched at once.
 struct LastWalk {
+  struct Step {
+    const char* frame;
+    const char* previous;
+  };
+
+  void prefetch() const {
+    constexpr size_t kAtOnce = 4;
+    for (size_t first = 0; first < length; first += kAtOnce) {
+#pragma GCC unroll 4
+      for (const Step& step : std::span<const Step, kAtOnce>(&steps[first], kAtOnce)) {
+        __builtin_prefetch(step.frame);
+        __builtin_prefetch(step.previous + kLateLayout.previous);
+      }
+    }
+  }
+
   size_t length = 0;
-  std::array<const char*, 2 * kMostPythonFrames> frames{};  ///< Every other one may be the interpreter's own.
+  std::array<Step, kMostPythonFrames> steps{};
 };
 constinit thread_local LastWalk last_walk;
 
@@ -135,21 +152,24 @@ uint64_t PythonInterpreter::hash_by_identity(const char* innermost) const {
 uint64_t PythonInterpreter::hash_by_serial(const char* innermost) const {
   const size_t owner = layout_.owner;
   const size_t serial_place = layout_.serial;
-  for (const char* frame : std::span(last_walk.frames).first(last_walk.length)) {
-    __builtin_prefetch(frame);
-    __builtin_prefetch(frame + owner);
-  }
+  last_walk.prefetch();
+  const Range native_stack = own_stack_from(__builtin_frame_address(0));
   uint64_t hash = 0;
   size_t length = 0;
-  for (const char* frame = innermost; frame != nullptr && length < last_walk.frames.size();
-       frame = member(frame, kLateLayout.previous)) {
-    last_walk.frames[length++] = frame;
-    if (frame[owner] >= kOwnedByInterpreter) continue;
-    const uint64_t serial = member<uint32_t>(code_of(frame, kLateLayout), serial_place);
-    if (serial == 0) return hash_by_identity(innermost);
-    hash = (hash + member<uint64_t>(frame, kLateLayout.instruction)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
+  // Every other step may be for a frame of the interpreter's own.
+  for (const char* frame = innermost; frame != nullptr && length < 2 * kMostPythonFrames;) {
+    const char* previous = member(frame, kLateLayout.previous);
+    last_walk.steps[length++ % last_walk.steps.size()] = {frame, previous};
+    if (frame[owner] < kOwnedByInterpreter) [[likely]] {
+      const uint64_t serial = member<uint32_t>(code_of(frame, kLateLayout), serial_place);
+      if (serial == 0) return hash_by_identity(innermost);
+      hash = (hash + member<uint64_t>(frame, kLateLayout.instruction)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
+    }
+    // Only the interpreter's own frames lie on the native stack. Stepping over one in this way needs no branch.
+    const bool is_own = Address::of(previous) - native_stack.address < native_stack.size;
+    frame = member(is_own ? previous : frame, kLateLayout.previous);
   }
-  last_walk.length = length;
+  last_walk.length = std::min(length, last_walk.steps.size());
   return hash;
 }
 

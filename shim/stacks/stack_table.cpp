@@ -130,28 +130,47 @@ StackId StackTable::unwind(const CallPaths::Start& start) {
 }
 
 StackId StackTable::identify_line(const CallPaths::Start& start) {
-  constexpr size_t kMostLines = 32 << 10;
   if (start.python == 0) return identify(start);
-  if (const auto known = lines_.find(start.python); known != lines_.end()) return known->second;
-  if (lines_.size() >= kMostLines) lines_.clear();
+  const std::optional<StackId> known = known_line(start.python);
+  return known ? *known : learn_line(start.python);
+}
+
+std::optional<StackId> StackTable::known_line(uint64_t hash) const {
+  const Lines* lines = lines_.load(std::memory_order_acquire);
+  return lines != nullptr ? lines->find(mix(hash, 0)) : std::nullopt;
+}
+
+StackId StackTable::learn_line(uint64_t hash) {
   const StackId id = intern_python_frames();
-  return lines_[start.python] = id;
+  if (lines_ == nullptr) lines_ = new Lines;
+  lines_.load()->put(mix(hash, 0), id);
+  return id;
 }
 
 void StackTable::note_node(const void* node) {
-  prefetch_for_node(node);
+  ForwardLines* lines = forward_lines_.load(std::memory_order_acquire);
+  if (lines == nullptr || !python_) return note_node_under_lock(node);
+  const uint64_t key = key_of_node(node);
+  lines->prefetch_for(key);
+  const std::optional<StackId> line = known_line(python_->hash_stack());
+  line ? lines->put(key, *line) : note_node_under_lock(node);
+}
+
+/// For a line that is new, or a thread without Python frames.
+void StackTable::note_node_under_lock(const void* node) {
   const RunningNode outside_the_backward_pass(nullptr);
   const CallPaths::Start start = here();
   const CallLock lock;
   const StackId line = identify_line(start);
   if (forward_lines_ == nullptr) forward_lines_ = new ForwardLines;
-  forward_lines_.load()->note(node, dynamic_type_of(node), line);
+  forward_lines_.load()->put(key_of_node(node), line);
 }
 
 BackwardNode StackTable::describe_node(const void* node) const {
   const std::type_info* type = dynamic_type_of(node);
   const ForwardLines* lines = forward_lines_.load(std::memory_order_acquire);
-  return {type, type != nullptr && lines != nullptr ? lines->find(node, type) : StackId{}};
+  if (type == nullptr || lines == nullptr) return {type};
+  return {type, lines->find(key_of_node(node)).value_or(StackId{})};
 }
 
 StackId StackTable::identify_interrupted(const void* place) {

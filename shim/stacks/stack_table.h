@@ -4,9 +4,10 @@
 #include <map>
 #include <mutex>
 
+#include "shim/stacks/backward_node.h"
 #include "shim/stacks/call_paths.h"
-#include "shim/stacks/forward_lines.h"
 #include "shim/stacks/python_stack.h"
+#include "shim/stacks/recent_stacks.h"
 #include "shim/stacks/unwinder.h"
 
 namespace hipsentry {
@@ -37,22 +38,27 @@ class StackTable {
   StackId identify_interrupted(const void* place);
 
   /// Notes that the calling thread has just made a node for the backward pass. Call with no lock held.
-  HIPSENTRY_FREQUENT void note_node(const void* node);
+  void note_node(const void* node);
 
   void prefetch_next() { paths_.prefetch_next(); }
   void prefetch_for_node(const void* node) const {
-    if (const ForwardLines* lines = forward_lines_.load(std::memory_order_acquire)) lines->prefetch_for(node);
+    if (const auto* lines = forward_lines_.load(std::memory_order_acquire)) lines->prefetch_for(PointerHash{}(node));
   }
 
  private:
   struct CapturedStack;
+  using Lines = RecentStacks<32 << 10>;
+  using ForwardLines = RecentStacks<128 << 10>;
 
   const BackwardNode& running_node() const {
     return RunningNode::current([this](const void* node) { return describe_node(node); });
   }
   BackwardNode describe_node(const void* node) const;
   HIPSENTRY_RARE StackId unwind(const CallPaths::Start& start);
-  HIPSENTRY_RARE StackId intern_python_frames();
+  std::optional<StackId> known_line(uint64_t hash) const;
+  HIPSENTRY_RARE StackId learn_line(uint64_t hash);
+  HIPSENTRY_RARE void note_node_under_lock(const void* node);
+  StackId intern_python_frames();
   StackId intern(const CapturedStack& stack);
   void forget_unloaded();
   std::vector<FrameId> frames_of(const CapturedStack& stack, size_t most);
@@ -61,14 +67,15 @@ class StackTable {
   FrameId node_frame(const BackwardNode& node);
 
   std::optional<PythonInterpreter> python_;
-  std::atomic<ForwardLines*> forward_lines_ = nullptr;  ///< Made at the first node, and never freed.
+  // Each of these is made when it is first needed, and never freed.
+  std::atomic<Lines*> lines_ = nullptr;                 ///< By the hash of the Python stack, and of the running node.
+  std::atomic<ForwardLines*> forward_lines_ = nullptr;  ///< By the node that was made there.
   Unwinder unwinder_;
   Dictionary& dictionary_;
 
   // Guarded by the CallLock.
   uint64_t loads_ = 0;
   CallPaths paths_;
-  tsl::robin_map<uint64_t, StackId> lines_;  ///< By the hash of the Python stack.
 
   // Describing a new frame asks the dynamic linker and the file system. So these have a lock of their own, which comes
   // before the CallLock, and calls with a familiar stack do not wait for it.

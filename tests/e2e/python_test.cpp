@@ -62,7 +62,7 @@ TEST_CASE("Python stacks are those of sys._getframe") {
       }
     }});
     const Words lines = lines_of(run.outcome.out);
-    CHECK(lines.size() == 2 + 4 * 84);
+    CHECK(lines.size() == 2 + 6 * 55 * 2 + 4 * 84);
     Words wrong;
     for (const std::string& line : lines) {
       const Json expected = Json::parse(line);

@@ -61,12 +61,34 @@ def work():
         exec(compile("\n" * (round_ // 6 % 3) + "call()", f"<𐐀{round_ // 20}>", "exec"))
 
 
+class Nested:
+    """Its stacks differ in one line of one frame. Each call passes through the interpreter's native code."""
+
+    def __call__(self, depth, other_line_at):
+        if depth == other_line_at:
+            return self(depth - 1, None)
+        return self(depth - 1, other_line_at) if depth > 0 else DiesAtReturn.use()
+
+
+class DiesAtReturn:
+    def __del__(self):
+        call()
+
+    @classmethod
+    def use(cls):
+        call()
+        _local = cls()
+
+
 class DiesAtShutdown:
     def __del__(self, fill=hip.hipMemsetD32):
         fill(None, 0, 0)
 
 
 through_native_code()
+for _ in range(6):
+    for level in range(1, 56):
+        Nested()(55, level)
 threads = [threading.Thread(target=work) for _ in range(4)]
 for thread in threads:
     thread.start()

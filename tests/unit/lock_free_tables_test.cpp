@@ -3,7 +3,8 @@
 #include <thread>
 
 #include "shim/record/known_addresses.h"
-#include "shim/stacks/forward_lines.h"
+#include "shim/stacks/backward_node.h"
+#include "shim/stacks/recent_stacks.h"
 #include "tests/support/catch.h"
 
 namespace hipsentry::test {
@@ -11,11 +12,13 @@ namespace {
 
 constexpr uint64_t kHeap = 0x7f00'0000'0000;
 
-const void* node_number(uint64_t number) { return Address{kHeap + number * 592}.pointer(); }
+using ForwardLines = RecentStacks<128 << 10>;
+
+uint64_t key_of(uint64_t number) { return PointerHash{}(Address{kHeap + number * 592}.pointer()); }
 StackId line_of(uint64_t number) { return StackId{static_cast<uint32_t>(number + 1)}; }
 
 void note_nodes(ForwardLines& lines, uint64_t first, uint64_t end) {
-  for (uint64_t number = first; number < end; ++number) lines.note(node_number(number), &typeid(int), line_of(number));
+  for (uint64_t number = first; number < end; ++number) lines.put(key_of(number), line_of(number));
 }
 
 /// Each of the others must have no line, and never a wrong one.
@@ -23,8 +26,7 @@ uint64_t count_found(const ForwardLines& lines, uint64_t first, uint64_t end) {
   uint64_t right = 0;
   uint64_t wrong = 0;
   for (uint64_t number = first; number < end; ++number) {
-    const StackId line = lines.find(node_number(number), &typeid(int));
-    if (line != StackId{}) ++(line == line_of(number) ? right : wrong);
+    if (const std::optional<StackId> line = lines.find(key_of(number))) ++(line == line_of(number) ? right : wrong);
   }
   CHECK(wrong == 0);
   return right;
@@ -55,33 +57,55 @@ TEST_CASE("known addresses leave out the gaps between blocks, until a reservatio
 }
 
 TEST_CASE("a node has the line of the last node of its type at its address") {
-  ForwardLines lines;
-  const void* node = node_number(0);
-  CHECK(lines.find(node, &typeid(int)) == StackId{});
-  lines.note(node, &typeid(int), StackId{7});
-  CHECK(lines.find(node, &typeid(int)) == StackId{7});
-  CHECK(lines.find(node, &typeid(float)) == StackId{});
-  lines.note(node, &typeid(int), StackId{8});
-  CHECK(lines.find(node, &typeid(int)) == StackId{8});
+  const std::array<const void*, 2> types{};
+  const void* node = types.data();
+  RecentStacks<8> lines;
+  CHECK_FALSE(lines.find(key_of_node(&node)));
+  lines.put(key_of_node(&node), StackId{7});
+  CHECK(lines.find(key_of_node(&node)) == StackId{7});
+  node = &types[1];
+  CHECK_FALSE(lines.find(key_of_node(&node)));
+  lines.put(key_of_node(&node), StackId{8});
+  node = types.data();
+  lines.put(key_of_node(&node), StackId{9});
+  CHECK(lines.find(key_of_node(&node)) == StackId{9});
+}
+
+TEST_CASE("a key that keeps coming back pushes out no others, and may have no stack") {
+  RecentStacks<8> lines;
+  CHECK_FALSE(lines.find(0));
+  lines.put(key_of(1), line_of(1));
+  for (int count = 0; count < 20; ++count) lines.put(0, StackId{});
+  CHECK(lines.find(0) == StackId{});
+  CHECK(lines.find(key_of(1)) == line_of(1));
 }
 
 TEST_CASE("a large graph keeps its lines, whatever came before it") {
   constexpr uint64_t kEarlier = 300'000;
   constexpr uint64_t kGraph = 50'000;
-  ForwardLines lines;
-  note_nodes(lines, 0, kEarlier + kGraph);
-  CHECK(count_found(lines, kEarlier, kEarlier + kGraph) > kGraph * 99 / 100);
-  CHECK(count_found(lines, 0, kGraph) < kGraph / 10);
+  const auto lines = std::make_unique<ForwardLines>();
+  note_nodes(*lines, 0, kEarlier + kGraph);
+  CHECK(count_found(*lines, kEarlier, kEarlier + kGraph) > kGraph * 99 / 100);
+  CHECK(count_found(*lines, 0, kGraph) < kGraph / 10);
 }
 
-TEST_CASE("the backward pass can look lines up while another thread notes more") {
+TEST_CASE("the backward pass finds its lines while another thread notes more") {
   constexpr uint64_t kNodes = 1000;
-  ForwardLines lines;
-  note_nodes(lines, 0, kNodes);
-  std::thread forward([&] { note_nodes(lines, kNodes, 2 * kNodes); });
-  count_found(lines, 0, 2 * kNodes);
+  const auto lines = std::make_unique<ForwardLines>();
+  note_nodes(*lines, 0, kNodes);
+  std::thread forward([&] { note_nodes(*lines, kNodes, 2 * kNodes); });
+  CHECK(count_found(*lines, 0, kNodes) == kNodes);
   forward.join();
-  CHECK(count_found(lines, 0, 2 * kNodes) == 2 * kNodes);
+  CHECK(count_found(*lines, 0, 2 * kNodes) == 2 * kNodes);
+}
+
+TEST_CASE("threads that note nodes at once never give one another's lines") {
+  constexpr uint64_t kNodes = 20'000;
+  const auto lines = std::make_unique<ForwardLines>();
+  std::thread other([&] { note_nodes(*lines, kNodes, 2 * kNodes); });
+  note_nodes(*lines, 0, kNodes);
+  other.join();
+  CHECK(count_found(*lines, 0, 2 * kNodes) > 2 * kNodes * 99 / 100);
 }
 
 }  // namespace

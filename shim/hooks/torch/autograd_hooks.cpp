@@ -4,19 +4,19 @@
 namespace hipsentry {
 
 // torch::autograd::impl::set_gradient_edge(const Tensor&, Edge). An edge begins with its node's address.
-HOOK(LayerCall, _ZN5torch8autograd4impl17set_gradient_edgeERKN2at6TensorENS0_4EdgeE, const void* /*tensor*/,
+HOOK(PlainCall, _ZN5torch8autograd4impl17set_gradient_edgeERKN2at6TensorENS0_4EdgeE, const void* /*tensor*/,
      const void* const* edge) {
-  if (*edge != nullptr && call.recorder().is_recording()) call.recorder().stacks().note_node(*edge);
+  if (*edge != nullptr) if_recording([&](Shim& shim) { shim.recorder.stacks().note_node(*edge); });
   return call.forward();
 }
 
 // torch::autograd::Engine::evaluate_function(shared_ptr<GraphTask>&, Node*, InputBuffer&, const
 // shared_ptr<ReadyQueue>&)
 HOOK(
-    LayerCall,
+    PlainCall,
     _ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE,
     void* /*engine*/, void* /*task*/, const void* node, void* /*inputs*/, const void* /*queue*/) {
-  call.recorder().stacks().prefetch_for_node(node);
+  if (Shim* shim = Shim::existing()) shim->recorder.stacks().prefetch_for_node(node);
   const RunningNode running(node);
   return call.forward();
 }
