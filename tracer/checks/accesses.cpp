@@ -190,8 +190,7 @@ void WorkCheck::describe(Access& access, const Block& block, const TensorTable::
     access.first = untouched && node_ == nullptr;
   }
   access.unwritten = is_unwritten(block, tensor);
-  if (access.unwritten && access.effect == Effect::kRead && access.doubt == Doubt::kNone)
-    report_uninitialised(block, tensor);
+  if (access.unwritten && access.effect == Effect::kRead) report_uninitialised(block, tensor, access.doubt);
 }
 
 /// Any kernel may write any memory, through a stored pointer. So may the host or another process, if they can reach it.
@@ -202,7 +201,8 @@ bool WorkCheck::is_unwritten(const Block& block, const TensorTable::Owner& tenso
          (in_tensor ? !tensor.filled : block.uses.empty() && !block.has_tensors);
 }
 
-void WorkCheck::report_uninitialised(const Block& block, const TensorTable::Owner& tensor) const {
+void WorkCheck::report_uninitialised(const Block& block, const TensorTable::Owner& tensor, Doubt doubt) const {
+  if (doubt != Doubt::kNone) return;
   // A log leaves out calls, and on an APU the CPU writes device memory as its own.
   if (model_.summary.from_log || model_.summary.device(block.device).info.apu || stream_.has_unknown_order()) return;
   // A kernel may get one buffer as both its input and its output, and then need not read it.

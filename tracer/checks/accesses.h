@@ -48,7 +48,7 @@ class WorkCheck {
   HIPSENTRY_RARE void note_only(Block& block, Trust trust) const;
   HIPSENTRY_RARE void note_stray() const;
   bool is_unwritten(const Block& block, const TensorTable::Owner& tensor) const;
-  HIPSENTRY_RARE void report_uninitialised(const Block& block, const TensorTable::Owner& tensor) const;
+  HIPSENTRY_RARE void report_uninitialised(const Block& block, const TensorTable::Owner& tensor, Doubt doubt) const;
   HIPSENTRY_RARE void report_freed(FreedBlock& freed, Trust trust);
   HIPSENTRY_RARE void report_overrun(const Block& block, const Block* segment = nullptr) const;
   HIPSENTRY_RARE void report_null() const;

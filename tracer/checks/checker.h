@@ -57,6 +57,7 @@ class Checker {
     if constexpr (std::is_same_v<E, Launch>) {
       // `summary.tensors` needs the call lock, which is held only at kEntry.
       if (step == LookUpStep::kEntry && model_.summary.tensors == 0) return;
+      if (step == LookUpStep::kEntry && is_on(Switch::kStructMembers)) signatures_.prefetch_for(event.kernel);
       for (const Argument& argument : event.args) {
         if (is_on(Switch::kStructMembers) || argument.in != Passing::kWord)
           model_.tensors.prefetch_for(argument.address, step);

@@ -32,6 +32,10 @@ class Signatures {
     return index < known_.size() && known_[index].family ? *known_[index].family : find_family(kernel);
   }
 
+  void prefetch_for(KernelId kernel) const {
+    prefetch((Address::of(known_.data()) + static_cast<size_t>(kernel) * sizeof(Known)).pointer());
+  }
+
   // These are slow for a kernel's first question, since they read its parameter types from its name.
   /// False if its type is known, and names no pointer.
   bool may_have_pointer(KernelId kernel, uint32_t parameter) {
