@@ -27,7 +27,8 @@ class Story {
   Words begin(Event event) {
     ++seq;
     const StackId from = stack.value_or(StackId{static_cast<uint32_t>(seq % 61 + 1)});
-    const Record record{{seq, static_cast<int64_t>(seq) * 1000, Name(tag_of(event)), from}, caller, std::move(event)};
+    const Record record{
+        {seq, static_cast<int64_t>(seq) * 1000 + delay, Name(tag_of(event)), from}, caller, std::move(event)};
     if (before_check) before_check(record);
     Words errors;
     for (const auto& raised : checker.check(record)) {
@@ -49,6 +50,7 @@ class Story {
   Checker checker;
   Caller caller{.tid = 1};
   uint64_t seq = 0;
+  int64_t delay = 0;             ///< Calls come a microsecond apart, and this many nanoseconds later.
   std::optional<StackId> stack;  ///< While it is set, every call comes from there.
   std::function<void(const Record&)> before_check;
 };

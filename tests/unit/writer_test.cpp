@@ -111,6 +111,42 @@ TEST_CASE("frequent events make the same files whichever way they are written") 
   for (size_t i = 0; i < typed.size(); ++i) CHECK(read_file(typed[i]) == read_file(general[i]));
 }
 
+TEST_CASE("a nearly full segment ends after a short wait, so that its checkpoint has no unfinished work") {
+  const bool long_waits = GENERATE(false, true);
+  constexpr uint64_t kLimit = 8 * kMiB;
+  const Folder folder;
+  Story story(history_for(kLimit));
+  for (int id = 0; id < 61; ++id) story.dictionary.stacks.add({});
+  TraceWriter writer(folder / "trace", {.process = "test"}, kLimit, story.dictionary, story.checker,
+                     [](const std::string& problem) { FAIL(problem); });
+  story.before_check = [&](const Record& record) {
+    const auto* launch = std::get_if<Launch>(&record.event);
+    launch != nullptr ? writer.write(record.site, record.caller, *launch) : writer.write(record);
+  };
+  story.call(Alloc{block_at(0), kMiB});
+  for (int step = 0; step < 250; ++step) {
+    for (int count = 0; count < 100; ++count) story.call(Launch{.args = {{0, block_at(0)}}});
+    story.begin(Sync{});
+    story.delay += long_waits ? 50'000'000 : 0;
+    story.begin(Return{story.seq});
+  }
+  writer.trim();
+
+  const Words files = folder.files("trace");
+  REQUIRE(files.size() > 4);
+  const auto has_accesses = [](const std::string& file) {
+    return read_file(file).find("state.access") != std::string::npos;
+  };
+  CHECK(std::any_of(files.begin(), files.end(), has_accesses) == long_waits);
+  CHECK(std::filesystem::file_size(files.front()) > kMiB * 15 / 16);
+  std::vector<std::string> problems;
+  Replay replay(find_traces({folder / "trace"}, problems).at(0));
+  uint64_t events = 0;
+  replay.run({.observe = [&](const Record& /*record*/) { ++events; }});
+  CHECK(replay.problems.empty());
+  CHECK(events == story.seq);
+}
+
 TEST_CASE("a link that is planted where a file will go is not followed") {
   const Folder folder;
   put_file(folder / "precious", "untouched");

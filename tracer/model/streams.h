@@ -127,6 +127,7 @@ class Streams {
   static void note_stray(Stream& stream, const Access& access);
   /// For the caller to fill in.
   Access& add_access(Stream& stream);
+  bool has_accesses() const { return busy_ != 0; }
 
   void record_event(Handle event, const Stream& stream);
   /// The same, but the event also keeps the order that it had.

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <system_error>
 #include <utility>
 
@@ -92,6 +93,7 @@ void TraceWriter::guarded(std::optional<TraceFile>& file, Action action) {
 
 void TraceWriter::write(const Site& site, const Caller& caller, const Event& event) {
   guarded(segment_, [&] {
+    if (may_end_early_ && !checker_.model().streams.has_accesses()) rotate();
     segment_->draft(site, caller, event);
     size_t length = segment_->flush();
     if (length == 0) {
@@ -99,7 +101,17 @@ void TraceWriter::write(const Site& site, const Caller& caller, const Event& eve
       length = write_line(site, caller, event);
     }
     event_bytes_ += length;
+    may_end_early_ = is_good_moment_for_checkpoint(site, event);
   });
+}
+
+/// A checkpoint holds the program up for milliseconds, and is shortest after a wait, with no unfinished work to save.
+/// But a program whose waits are long keeps the GPU's queue full, which hides a checkpoint at any other moment.
+bool TraceWriter::is_good_moment_for_checkpoint(const Site& site, const Event& event) {
+  constexpr std::chrono::nanoseconds kLongWait = std::chrono::milliseconds(10);
+  const bool nearly_full = !segment_->file().fits(file_capacity_ / 16);
+  return nearly_full && std::holds_alternative<Return>(event) &&
+         site.time - checker_.model().summary.last.time < kLongWait.count();
 }
 
 /// Goes on in a new segment if this one is full. Returns the line's length.

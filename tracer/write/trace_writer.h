@@ -31,7 +31,7 @@ class TraceWriter {
   template <Frequent E>
   void write(const Site& site, const Caller& caller, const E& event) {
     if (!segment_) return;
-    const size_t length = segment_->write_at_once(site, caller, event);
+    const size_t length = may_end_early_ ? 0 : segment_->write_at_once(site, caller, event);
     event_bytes_ += length;
     if (length == 0) write_slowly(site, caller, event);
   }
@@ -54,6 +54,7 @@ class TraceWriter {
   void guarded(std::optional<TraceFile>& file, Action action);
   void open_segment(bool checkpoint);
   void rotate();
+  bool is_good_moment_for_checkpoint(const Site& site, const Event& event);
   template <class... Parts>
   size_t write_line(const Parts&... parts);
   template <class E>
@@ -75,6 +76,7 @@ class TraceWriter {
   int write_error_ = 0;
 
   std::optional<TraceFile> segment_;
+  bool may_end_early_ = false;         ///< Before the next event, if the last one has left no work unfinished.
   size_t event_bytes_ = 0;             ///< Since the last checkpoint.
   std::shared_ptr<FileSpace> closed_;  ///< The segment before, until a task takes it along to be unmapped.
   std::deque<std::string> segment_paths_;
