@@ -23,6 +23,13 @@ struct CountedPointer {
   size_t count;
 };
 
+/// In a struct, such an address may be taken for a small number or a factor beside padding. Addresses are random, so a
+/// scenario that expects a finding there must pass over it.
+inline bool looks_like_number(const void* address) {
+  const auto lower_half = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(address));
+  return lower_half < (1U << 16) || lower_half % (1U << 23) == 0;
+}
+
 /// These read the first byte that they are given.
 KERNEL(touch, const char* pointer);
 KERNEL(touch_packed, TwoPointers pointers);

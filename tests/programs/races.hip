@@ -84,7 +84,8 @@ SCENARIO(graph_races_with_fill) {
 SCENARIO(race_through_struct) {
   hipStream_t first = new_stream();
   hipStream_t second = new_stream();
-  char* block = new_block(kMiB);
+  char* block = nullptr;
+  while (looks_like_number(block)) block = new_block(kMiB);
   CHECK(hipMemsetAsync(block, 1, kMiB, first));  // @other
   if (!buggy) wait_stream(second, first);
   touch_counted<<<1, 1, 0, second>>>({block, kMiB});  // @use
@@ -93,9 +94,9 @@ SCENARIO(race_through_struct) {
 
 SCENARIO(stale_pointer_in_struct) {
   char* block = nullptr;
-  CHECK(hipMalloc(&block, 4 * kKiB));          // @alloc
-  if (buggy) CHECK(hipFree(block));            // @free
-  touch_counted<<<1, 1>>>({block, 4 * kKiB});  // @use
+  while (looks_like_number(block)) CHECK(hipMalloc(&block, 4 * kKiB));  // @alloc
+  if (buggy) CHECK(hipFree(block));                                     // @free
+  touch_counted<<<1, 1>>>({block, 4 * kKiB});                           // @use
   CHECK(hipDeviceSynchronize());
 }
 

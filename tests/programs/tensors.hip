@@ -158,6 +158,7 @@ static void replay_after_drop(bool pinned, bool reuse, bool in_struct) {
   hipStream_t stream = new_stream();
   char* result = new_block(kTensorSize);
   char* tensor = allocator.make();
+  while (in_struct && looks_like_number(tensor)) tensor = allocator.make();
   char* bystander = allocator.make();
   hipGraphExec_t graph = captured(stream, [&] {
     if (pinned) return CHECK(hipMemcpyAsync(result, tensor, kTensorSize, hipMemcpyHostToDevice, stream));
