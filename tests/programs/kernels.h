@@ -23,12 +23,9 @@ struct CountedPointer {
   size_t count;
 };
 
-/// In a struct, such an address may be taken for a small number or a factor beside padding. Addresses are random, so a
-/// scenario that expects a finding there must pass over it.
-inline bool looks_like_number(const void* address) {
-  const auto lower_half = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(address));
-  return lower_half < (1U << 16) || lower_half % (1U << 23) == 0;
-}
+/// In a struct, a round address may be taken for a small number or a factor beside padding. A block's start is random,
+/// so a scenario that expects a finding there points this far into its block.
+constexpr size_t kUnroundOffset = 68 << 10;
 
 /// These read the first byte that they are given.
 KERNEL(touch, const char* pointer);

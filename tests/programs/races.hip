@@ -84,19 +84,18 @@ SCENARIO(graph_races_with_fill) {
 SCENARIO(race_through_struct) {
   hipStream_t first = new_stream();
   hipStream_t second = new_stream();
-  char* block = nullptr;
-  while (looks_like_number(block)) block = new_block(kMiB);
+  char* block = new_block(kMiB);
   CHECK(hipMemsetAsync(block, 1, kMiB, first));  // @other
   if (!buggy) wait_stream(second, first);
-  touch_counted<<<1, 1, 0, second>>>({block, kMiB});  // @use
+  touch_counted<<<1, 1, 0, second>>>({block + kUnroundOffset, kKiB});  // @use
   CHECK(hipDeviceSynchronize());
 }
 
 SCENARIO(stale_pointer_in_struct) {
   char* block = nullptr;
-  while (looks_like_number(block)) CHECK(hipMalloc(&block, 4 * kKiB));  // @alloc
-  if (buggy) CHECK(hipFree(block));                                     // @free
-  touch_counted<<<1, 1>>>({block, 4 * kKiB});                           // @use
+  CHECK(hipMalloc(&block, 128 * kKiB));                     // @alloc
+  if (buggy) CHECK(hipFree(block));                         // @free
+  touch_counted<<<1, 1>>>({block + kUnroundOffset, kKiB});  // @use
   CHECK(hipDeviceSynchronize());
 }
 

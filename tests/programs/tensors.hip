@@ -27,6 +27,8 @@ class CachingAllocator {
 
   [[gnu::always_inline]] char* make() { return make_at(segment + kTensorSize * made_++); }
 
+  void skip(size_t bytes) { made_ += bytes / kTensorSize; }
+
   [[gnu::always_inline]] char* make_at(char* tensor) {
     if (report_ != nullptr) report_(tensor, kTensorSize, 0, 0, kHipDevice);  // @alloc
     if (report_ == nullptr) HIPSENTRY_POOL_ALLOC(tensor, kTensorSize);       // @alloc
@@ -157,8 +159,8 @@ static void replay_after_drop(bool pinned, bool reuse, bool in_struct) {
   CachingAllocator allocator(pinned ? new_pinned_block(4 * kKiB) : new_block(2 * kMiB));
   hipStream_t stream = new_stream();
   char* result = new_block(kTensorSize);
+  if (in_struct) allocator.skip(kUnroundOffset);
   char* tensor = allocator.make();
-  while (in_struct && looks_like_number(tensor)) tensor = allocator.make();
   char* bystander = allocator.make();
   hipGraphExec_t graph = captured(stream, [&] {
     if (pinned) return CHECK(hipMemcpyAsync(result, tensor, kTensorSize, hipMemcpyHostToDevice, stream));
