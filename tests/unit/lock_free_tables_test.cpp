@@ -95,6 +95,7 @@ TEST_CASE("the backward pass finds its lines while another thread notes more") {
   note_nodes(*lines, 0, kNodes);
   std::thread forward([&] { note_nodes(*lines, kNodes, 2 * kNodes); });
   CHECK(count_found(*lines, 0, kNodes) == kNodes);
+  count_found(*lines, kNodes, 2 * kNodes);  // These may be missing yet, but never wrong.
   forward.join();
   CHECK(count_found(*lines, 0, 2 * kNodes) == 2 * kNodes);
 }

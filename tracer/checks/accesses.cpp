@@ -202,6 +202,7 @@ bool WorkCheck::is_unwritten(const Block& block, const TensorTable::Owner& tenso
 }
 
 void WorkCheck::report_uninitialised(const Block& block, const TensorTable::Owner& tensor, Doubt doubt) const {
+  // In the caller, the compiler would read the effect and the doubt as one word, and wait for the stores of both.
   if (doubt != Doubt::kNone) return;
   // A log leaves out calls, and on an APU the CPU writes device memory as its own.
   if (model_.summary.from_log || model_.summary.device(block.device).info.apu || stream_.has_unknown_order()) return;
