@@ -68,7 +68,7 @@ class Shim {
   static void record_label(const char* text);
 
   /// Call while handling std::bad_alloc. From then on, every call passes straight through.
-  static void run_out_of_memory();
+  HIPSENTRY_RARE static void run_out_of_memory();
 
   /// The runtime that has the function or, if that is another interposer's, the first one.
   HIPSENTRY_RARE LoadedHip& hip_with(const void* function);
