@@ -30,26 +30,33 @@ inline uint64_t key_of_node(const void* node) {
 /// While it lives, the calling thread is running that node, or none. A node may start a backward pass of its own.
 class RunningNode {
  public:
-  explicit RunningNode(const void* node) : outer_(std::exchange(current_, {node})) {}
+  explicit RunningNode(const void* node) : outer_(current_.node) { change_to(node); }
   RunningNode(const RunningNode&) = delete;
   RunningNode& operator=(const RunningNode&) = delete;
-  ~RunningNode() { current_ = outer_; }
+  ~RunningNode() { change_to(outer_); }
 
   /// Many nodes never call the GPU. So a node is described only when a stack needs it, by `describe(node)`.
   template <class Describe>
   static const BackwardNode& current(Describe describe) {
-    if (current_.undescribed != nullptr) current_ = {nullptr, describe(current_.undescribed)};
-    return current_.node;
+    if (!std::exchange(current_.is_described, true))
+      current_.description = current_.node != nullptr ? describe(current_.node) : BackwardNode{};
+    return current_.description;
   }
 
  private:
   struct State {
-    const void* undescribed;
-    BackwardNode node;
+    const void* node;
+    bool is_described;
+    BackwardNode description;
   };
 
+  static void change_to(const void* node) {
+    current_.node = node;
+    current_.is_described = false;
+  }
+
   static inline constinit thread_local State current_{};
-  State outer_;
+  const void* outer_;
 };
 
 }  // namespace hipsentry

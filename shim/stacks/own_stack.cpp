@@ -35,9 +35,4 @@ bool is_on_own_stack(const void* address, size_t words) {
   return place >= stack_start && place + words * sizeof(void*) <= stack_end;
 }
 
-Range own_stack_from(const void* address) {
-  const Address start = Address::of(address);
-  return {start, is_on_own_stack(address) ? stack_end - start.value : 0};
-}
-
 }  // namespace hipsentry

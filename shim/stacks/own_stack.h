@@ -3,8 +3,6 @@
 
 #include <cstddef>
 
-#include "tracer/base/values.h"
-
 namespace hipsentry {
 
 /// Call it before `is_on_own_stack`, which until then is always false. It may allocate.
@@ -12,8 +10,5 @@ void find_own_stack();
 
 /// False for a coroutine's stack, or a signal handler's.
 bool is_on_own_stack(const void* address, size_t words = 1);
-
-/// From the address up to the stack's end. Empty if the address is not on it.
-Range own_stack_from(const void* address);
 
 }  // namespace hipsentry

@@ -9,7 +9,6 @@
 #include <cstring>
 
 #include "shim/stacks/hashing.h"
-#include "shim/stacks/own_stack.h"
 
 namespace hipsentry {
 namespace {
@@ -45,29 +44,55 @@ static_assert(std::all_of(kPythonLayouts.begin(), kPythonLayouts.end(), [](const
                              one.instruction == kLateLayout.instruction);
 }));
 
-/// Each frame leads to the next, so a walk waits for memory at every one. But most lie where they did in the thread's
-/// last walk, and those places can all be fetched at once.
+const char* caller_of(const char* frame) { return member(frame, kLateLayout.previous); }
+uint64_t instruction_of(const char* frame) { return member<uint64_t>(frame, kLateLayout.instruction); }
+
+/// What the thread's last walk by serial numbers found. The interpreter's own frames count as callers here.
 struct LastWalk {
-  struct Step {
+  struct Place {
     const char* frame;
-    const char* previous;
+    uint64_t instruction;
   };
 
-  void prefetch() const {
-    constexpr size_t kAtOnce = 4;
-    for (size_t first = 0; first < length; first += kAtOnce) {
-#pragma GCC unroll 4
-      for (const Step& step : std::span<const Step, kAtOnce>(&steps[first], kAtOnce)) {
-        __builtin_prefetch(step.frame);
-        __builtin_prefetch(step.previous + kLateLayout.previous);
-      }
+  /// Each frame leads to the next, so a walk waits for memory at every one. But most lie where they did in the last
+  /// walk, and those places can all be fetched at once.
+  void prefetch(size_t owner) const {
+    for (const Place& caller : std::span(callers).first(length)) {
+      __builtin_prefetch(caller.frame);
+      __builtin_prefetch(caller.frame + owner);
     }
   }
 
+  /// Whether the frame has only gone forward since, and its nearest callers are where they were. It reads no frame
+  /// before it has seen that a live one leads there.
+  bool seems_same_call(const char* frame) const {
+    constexpr size_t kCompared = 8;
+    if (frame != innermost.frame || instruction_of(frame) < innermost.instruction) return false;
+#pragma GCC unroll 8
+    for (const Place& caller : std::span(callers).first<kCompared>()) {
+      if (caller_of(frame) != caller.frame) return false;
+      frame = caller.frame;
+      if (frame == nullptr) break;
+      if (instruction_of(frame) != caller.instruction) return false;
+    }
+    return true;
+  }
+
+  Place innermost{};  ///< Its frame is null if the rest is not valid.
+  uint64_t hash_of_callers = 0;
   size_t length = 0;
-  std::array<Step, kMostPythonFrames> steps{};
+  std::array<Place, kMostPythonFrames> callers{};  ///< The nearest first. A null frame ends them.
 };
 constinit thread_local LastWalk last_walk;
+
+/// Mixes the frame into the hash. False if its code has no serial number. From 3.12, every frame that is not the
+/// interpreter's own runs a code object, so its type need not be read.
+bool add_by_serial(uint64_t& hash, const char* frame, const PythonLayout& layout) {
+  if (frame[layout.owner] >= kOwnedByInterpreter) return true;
+  const uint64_t serial = member<uint32_t>(code_of(frame, kLateLayout), layout.serial);
+  hash = (hash + instruction_of(frame)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
+  return serial != 0;
+}
 
 }  // namespace
 
@@ -147,30 +172,32 @@ uint64_t PythonInterpreter::hash_by_identity(const char* innermost) const {
   return hash;
 }
 
-/// From 3.12, every frame that is not the interpreter's own runs a code object, so its type need not be read. This is
-/// the shim's busiest loop, so it has the offsets as constants and does without `walk`.
+/// This is the shim's busiest loop, so it has the offsets as constants and does without `walk`.
 uint64_t PythonInterpreter::hash_by_serial(const char* innermost) const {
-  const size_t owner = layout_.owner;
-  const size_t serial_place = layout_.serial;
-  last_walk.prefetch();
-  const Range native_stack = own_stack_from(__builtin_frame_address(0));
+  const PythonLayout layout = layout_;
+  last_walk.prefetch(layout.owner);
+  last_walk.innermost = {};
   uint64_t hash = 0;
   size_t length = 0;
-  // Every other step may be for a frame of the interpreter's own.
-  for (const char* frame = innermost; frame != nullptr && length < 2 * kMostPythonFrames;) {
-    const char* previous = member(frame, kLateLayout.previous);
-    last_walk.steps[length++ % last_walk.steps.size()] = {frame, previous};
-    if (frame[owner] < kOwnedByInterpreter) [[likely]] {
-      const uint64_t serial = member<uint32_t>(code_of(frame, kLateLayout), serial_place);
-      if (serial == 0) return hash_by_identity(innermost);
-      hash = (hash + member<uint64_t>(frame, kLateLayout.instruction)) * 0x9e3779b97f4a7c15 + serial * 0x61c88647;
-    }
-    // Only the interpreter's own frames lie on the native stack. Stepping over one in this way needs no branch.
-    const bool is_own = Address::of(previous) - native_stack.address < native_stack.size;
-    frame = member(is_own ? previous : frame, kLateLayout.previous);
+  const auto next_place = [&]() -> LastWalk::Place& {
+    return last_walk.callers[std::min(length, kMostPythonFrames - 1)];
+  };
+  // Every other frame may be the interpreter's own.
+  for (const char* frame = caller_of(innermost); frame != nullptr && length < 2 * kMostPythonFrames;
+       frame = caller_of(frame), ++length) {
+    next_place() = {frame, instruction_of(frame)};
+    if (!add_by_serial(hash, frame, layout)) return hash_by_identity(innermost);
   }
-  last_walk.length = std::min(length, last_walk.steps.size());
-  return hash;
+  next_place() = {};
+  last_walk.length = std::min(length, kMostPythonFrames);
+  last_walk.hash_of_callers = hash;
+  return hash_with_last_callers(innermost);
+}
+
+uint64_t PythonInterpreter::hash_with_last_callers(const char* innermost) const {
+  last_walk.innermost = {innermost, instruction_of(innermost)};
+  uint64_t hash = last_walk.hash_of_callers;
+  return add_by_serial(hash, innermost, layout_) ? hash : hash_by_identity(innermost);
 }
 
 std::optional<PythonInterpreter> PythonInterpreter::find(std::string& problem) {
@@ -217,6 +244,17 @@ uint64_t PythonInterpreter::hash_stack() const {
   if (frame == nullptr) return 0;
   return layout_.serial != 0 ? hash_by_serial(frame) : hash_by_identity(frame);
 }
+
+uint64_t PythonInterpreter::likely_hash_of_stack() const {
+  const char* frame = layout_.serial != 0 ? innermost_frame() : nullptr;
+  const bool same_call = frame != nullptr && last_walk.seems_same_call(frame);
+  const uint64_t hash = same_call ? hash_with_last_callers(frame) : hash_stack();
+  // Being asked at this very instruction again would suggest another call of the function.
+  ++last_walk.innermost.instruction;
+  return hash;
+}
+
+void PythonInterpreter::forget_last_hash() { last_walk.innermost = {}; }
 
 std::optional<Source> PythonInterpreter::describe(const PythonFrame& frame) const {
   const int line = line_at_(frame.code, frame.offset);

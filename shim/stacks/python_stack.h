@@ -39,6 +39,12 @@ class PythonInterpreter {
   /// Tells one Python stack from another, for far less than it costs to capture one.
   HIPSENTRY_FREQUENT uint64_t hash_stack() const;
 
+  /// The same for less still. If the function of the thread's last hash seems to have only gone on since, its outer
+  /// callers are not read again. That is wrong if it has been called anew, and has branched past the last hash's place.
+  uint64_t likely_hash_of_stack() const;
+  /// Has the next of those read the whole stack.
+  static void forget_last_hash();
+
   /// Call while the frame is still on this thread's stack. Nothing for the interpreter's hidden frames.
   std::optional<Source> describe(const PythonFrame& frame) const;
 
@@ -56,6 +62,7 @@ class PythonInterpreter {
   uint64_t identity_of(const char* code, int offset) const;
   HIPSENTRY_FREQUENT uint64_t hash_by_identity(const char* innermost) const;
   uint64_t hash_by_serial(const char* innermost) const;
+  uint64_t hash_with_last_callers(const char* innermost) const;
 
   PythonLayout layout_;
   const char* (*this_thread_state_)() = nullptr;

@@ -17,7 +17,15 @@ namespace hipsentry {
 /// cache line at the same instant, an entry may be lost.
 template <size_t kEntries>
 class RecentStacks {
+  /// Newest first. An entry has its tag in the upper half, and its stack in the lower.
+  using Entries = std::array<std::atomic<uint64_t>, kCacheLine / sizeof(uint64_t)>;
+
  public:
+  /// All that counts of a key is its remainder by this, and its tag.
+  static constexpr size_t kSets = kEntries / std::tuple_size_v<Entries>;
+  /// Never zero, which is the tag of an empty entry.
+  static constexpr uint64_t tag_of(uint64_t key) { return key >> 32 | 1; }
+
   void put(uint64_t key, StackId stack) {
     Entries& entries = sets_[key % kSets].entries;
     if (!has_key(entries[0].load(std::memory_order_relaxed), key)) {
@@ -42,15 +50,10 @@ class RecentStacks {
   void prefetch_for(uint64_t key) const { prefetch(&sets_[key % kSets]); }
 
  private:
-  /// Newest first. An entry has its tag in the upper half, and its stack in the lower.
-  using Entries = std::array<std::atomic<uint64_t>, kCacheLine / sizeof(uint64_t)>;
   struct alignas(kCacheLine) Set {
     Entries entries{};
   };
-  static constexpr size_t kSets = kEntries / std::tuple_size_v<Entries>;
 
-  /// Never zero, which is the tag of an empty entry.
-  static uint64_t tag_of(uint64_t key) { return key >> 32 | 1; }
   static bool has_key(uint64_t entry, uint64_t key) { return entry >> 32 == tag_of(key); }
 
   std::array<Set, kSets> sets_;

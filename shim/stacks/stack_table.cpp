@@ -148,29 +148,26 @@ StackId StackTable::learn_line(uint64_t hash) {
 }
 
 void StackTable::note_node(const void* node) {
-  ForwardLines* lines = forward_lines_.load(std::memory_order_acquire);
-  if (lines == nullptr || !python_) return note_node_under_lock(node);
-  const uint64_t key = key_of_node(node);
-  lines->prefetch_for(key);
-  const std::optional<StackId> line = known_line(python_->hash_stack());
-  line ? lines->put(key, *line) : note_node_under_lock(node);
+  if (!forward_lines_.is_open() || !python_) return note_node_under_lock(node);
+  const std::optional<StackId> line = known_line(python_->likely_hash_of_stack());
+  line ? forward_lines_.put(key_of_node(node), *line) : note_node_under_lock(node);
 }
 
 /// For a line that is new, or a thread without Python frames.
 void StackTable::note_node_under_lock(const void* node) {
   const RunningNode outside_the_backward_pass(nullptr);
   const CallPaths::Start start = here();
+  PythonInterpreter::forget_last_hash();  // Or a later node at this place would be taken for part of this call.
   const CallLock lock;
   const StackId line = identify_line(start);
-  if (forward_lines_ == nullptr) forward_lines_ = new ForwardLines;
-  forward_lines_.load()->put(key_of_node(node), line);
+  forward_lines_.open();
+  forward_lines_.put(key_of_node(node), line);
 }
 
 BackwardNode StackTable::describe_node(const void* node) const {
   const std::type_info* type = dynamic_type_of(node);
-  const ForwardLines* lines = forward_lines_.load(std::memory_order_acquire);
-  if (type == nullptr || lines == nullptr) return {type};
-  return {type, lines->find(key_of_node(node)).value_or(StackId{})};
+  if (type == nullptr) return {};
+  return {type, forward_lines_.find(key_of_node(node)).value_or(StackId{})};
 }
 
 StackId StackTable::identify_interrupted(const void* place) {
@@ -198,6 +195,7 @@ StackId StackTable::intern(const CapturedStack& stack) {
   constexpr size_t kMostStoredFrames = 2 << 20;
   constexpr size_t kMostShortStacks = 4 << 10;
   constexpr size_t kShortStack = 4;
+  static_assert(kMostStacks + kMostShortStacks < ForwardLines::kMostStacks);
   if (stored_stacks_ < kMostStacks && stored_frames_ < kMostStoredFrames) {
     std::vector<FrameId> frames = frames_of(stack, SIZE_MAX);
     if (frames.empty() && stack.node.type != nullptr) frames.push_back(node_frame(stack.node));

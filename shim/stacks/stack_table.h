@@ -6,6 +6,7 @@
 
 #include "shim/stacks/backward_node.h"
 #include "shim/stacks/call_paths.h"
+#include "shim/stacks/forward_lines.h"
 #include "shim/stacks/python_stack.h"
 #include "shim/stacks/recent_stacks.h"
 #include "shim/stacks/unwinder.h"
@@ -41,14 +42,11 @@ class StackTable {
   void note_node(const void* node);
 
   void prefetch_next() { paths_.prefetch_next(); }
-  void prefetch_for_node(const void* node) const {
-    if (const auto* lines = forward_lines_.load(std::memory_order_acquire)) lines->prefetch_for(PointerHash{}(node));
-  }
+  void prefetch_for_node(const void* node) const { forward_lines_.prefetch_for(PointerHash{}(node)); }
 
  private:
   struct CapturedStack;
   using Lines = RecentStacks<32 << 10>;
-  using ForwardLines = RecentStacks<128 << 10>;
 
   const BackwardNode& running_node() const {
     return RunningNode::current([this](const void* node) { return describe_node(node); });
@@ -67,9 +65,8 @@ class StackTable {
   FrameId node_frame(const BackwardNode& node);
 
   std::optional<PythonInterpreter> python_;
-  // Each of these is made when it is first needed, and never freed.
-  std::atomic<Lines*> lines_ = nullptr;                 ///< By the hash of the Python stack, and of the running node.
-  std::atomic<ForwardLines*> forward_lines_ = nullptr;  ///< By the node that was made there.
+  std::atomic<Lines*> lines_ = nullptr;  ///< By the hash of the Python stack, and of the running node. Never freed.
+  ForwardLines forward_lines_;
   Unwinder unwinder_;
   Dictionary& dictionary_;
 

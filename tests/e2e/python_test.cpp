@@ -1,6 +1,7 @@
 // What a PyTorch user sees: tensors, and Python lines.
 #include <set>
 
+#include "tests/programs/stand_in_node.h"
 #include "tests/support/bed.h"
 #include "tracer/read/trace_reader.h"
 #include "tracer/report/places.h"
@@ -9,6 +10,26 @@ namespace hipsentry::test {
 namespace {
 
 const std::string kStandIns = kPrograms + "libstand_ins.so";
+
+Words installed_pythons() {
+  Words found;
+  for (const std::string version : {"3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"}) {
+    const std::string python = CACHE_DIR "/python-" + version + "/bin/python";
+    if (have(std::filesystem::exists(python), "conda-forge's Python " + version)) found.push_back(python);
+  }
+  return found;
+}
+
+/// `printed` has a line of JSON for each fill: its value, and the Python frames that it should have.
+void check_frames(const Words& printed, std::map<uint32_t, Json>& recorded) {
+  Words wrong;
+  for (const std::string& line : printed) {
+    const Json expected = Json::parse(line);
+    if (recorded[expected[0]] != expected[1]) wrong.push_back(line + " came out as " + recorded[expected[0]].dump());
+  }
+  wrong.resize(std::min<size_t>(wrong.size(), 2));
+  CHECK(wrong == Words{});
+}
 
 TEST_CASE("tensors are seen through libc10 and through the header") {
   const bool have_c10 = have(!std::string(LIBC10).empty(), "PyTorch's libc10");
@@ -38,10 +59,8 @@ TEST_CASE("tensors are seen through libc10 and through the header") {
 }
 
 TEST_CASE("Python stacks are those of sys._getframe") {
-  for (const std::string version : {"3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"}) {
-    const std::string python = CACHE_DIR "/python-" + version + "/bin/python";
-    if (!have(std::filesystem::exists(python), "conda-forge's Python " + version)) continue;
-    INFO("Python " << version);
+  for (const std::string& python : installed_pythons()) {
+    INFO(python);
     const Checked run({python, SOURCE_DIR "/tests/programs/python_frames.py", runtime_library("system")},
                       on_simulated_gpu());
     REQUIRE(run.outcome.code == 0);
@@ -63,16 +82,33 @@ TEST_CASE("Python stacks are those of sys._getframe") {
     }});
     const Words lines = lines_of(run.outcome.out);
     CHECK(lines.size() == 2 + 6 * 55 * 2 + 4 * 84);
-    Words wrong;
-    for (const std::string& line : lines) {
-      const Json expected = Json::parse(line);
-      if (recorded[expected[0]] != expected[1]) wrong.push_back(line + " came out as " + recorded[expected[0]].dump());
-    }
-    wrong.resize(std::min<size_t>(wrong.size(), 2));
-    CHECK(wrong == Words{});
+    check_frames(lines, recorded);
     // The C library's qsort stands between the Python that called it and the Python that it called.
     first_stack.erase(std::unique(first_stack.begin(), first_stack.end()), first_stack.end());
     CHECK(first_stack == Words{"call", "<lambda>", "libc", "through_native_code", "<module>", "libc"});
+  }
+}
+
+TEST_CASE("a node's forward stack is that of sys._getframe where it was made") {
+  for (const std::string& python : installed_pythons()) {
+    INFO(python);
+    const Checked run({python, SOURCE_DIR "/tests/programs/forward_lines.py", runtime_library("system"), kStandIns,
+                       STAND_IN_SET_EDGE, STAND_IN_EVALUATE},
+                      on_simulated_gpu());
+    REQUIRE(run.outcome.code == 0);
+
+    std::vector<std::string> problems;
+    Replay replay(find_traces({run.folder / "trace"}, problems).at(0));
+    std::map<uint32_t, Json> recorded;
+    replay.run({.observe = [&](const Record& record) {
+      const auto* fill = std::get_if<Fill>(&record.event);
+      if (fill == nullptr) return;
+      for (const Place& place : places_of(replay.dictionary, replay.dictionary.stacks[record.site.stack].forward))
+        recorded[fill->value].push_back({place.source.function, place.source.file, place.source.line});
+    }});
+    const Words lines = lines_of(run.outcome.out);
+    CHECK(lines.size() == 3 * 3 * (20 * 9 + 6 + 4 + 12));
+    check_frames(lines, recorded);
   }
 }
 

@@ -9,6 +9,16 @@ void evaluate(void* /*engine*/, void* /*task*/, StandInNode* node) { node->apply
 
 extern "C" {
 
+/// A node that calls `work` when it is run. It is never freed.
+[[gnu::visibility("default")]] StandInNode* new_node(void (*work)()) {
+  struct CallingNode final : StandInNode {
+    explicit CallingNode(void (*work)()) : work(work) {}
+    void apply() override { work(); }
+    void (*work)();
+  };
+  return new CallingNode(work);
+}
+
 [[gnu::visibility("default")]] const char* Py_GetVersion() { return "3.99.0 (main)"; }
 [[gnu::visibility("default")]] int roctxRangePushA(const char* /*text*/) { return 0; }
 [[gnu::visibility("default")]] int roctxRangePop() { return 0; }

@@ -4,7 +4,7 @@
 
 #include "shim/record/known_addresses.h"
 #include "shim/stacks/backward_node.h"
-#include "shim/stacks/recent_stacks.h"
+#include "shim/stacks/forward_lines.h"
 #include "tests/support/catch.h"
 
 namespace hipsentry::test {
@@ -12,10 +12,10 @@ namespace {
 
 constexpr uint64_t kHeap = 0x7f00'0000'0000;
 
-using ForwardLines = RecentStacks<128 << 10>;
-
 uint64_t key_of(uint64_t number) { return PointerHash{}(Address{kHeap + number * 592}.pointer()); }
-StackId line_of(uint64_t number) { return StackId{static_cast<uint32_t>(number + 1)}; }
+StackId line_of(uint64_t number) {
+  return StackId{static_cast<uint32_t>(number % (ForwardLines::kMostStacks - 1) + 1)};
+}
 
 void note_nodes(ForwardLines& lines, uint64_t first, uint64_t end) {
   for (uint64_t number = first; number < end; ++number) lines.put(key_of(number), line_of(number));
@@ -80,33 +80,50 @@ TEST_CASE("a key that keeps coming back pushes out no others, and may have no st
   CHECK(lines.find(key_of(1)) == line_of(1));
 }
 
+TEST_CASE("the newest node has its line at once, and keeps it when the next comes") {
+  ForwardLines lines;
+  CHECK_FALSE(lines.find(key_of(1)));
+  lines.open();
+  const StackId highest{ForwardLines::kMostStacks - 1};
+  for (const StackId line : {StackId{5}, highest, StackId{}}) {
+    lines.put(key_of(1), line);
+    CHECK(lines.find(key_of(1)) == line);
+    lines.put(key_of(2), StackId{6});
+    CHECK(lines.find(key_of(1)) == line);
+    CHECK_FALSE(lines.find(key_of(3)));
+  }
+}
+
 TEST_CASE("a large graph keeps its lines, whatever came before it") {
   constexpr uint64_t kEarlier = 300'000;
   constexpr uint64_t kGraph = 50'000;
-  const auto lines = std::make_unique<ForwardLines>();
-  note_nodes(*lines, 0, kEarlier + kGraph);
-  CHECK(count_found(*lines, kEarlier, kEarlier + kGraph) > kGraph * 99 / 100);
-  CHECK(count_found(*lines, 0, kGraph) < kGraph / 10);
+  ForwardLines lines;
+  lines.open();
+  note_nodes(lines, 0, kEarlier + kGraph);
+  CHECK(count_found(lines, kEarlier, kEarlier + kGraph) > kGraph * 99 / 100);
+  CHECK(count_found(lines, 0, kGraph) < kGraph / 10);
 }
 
 TEST_CASE("the backward pass finds its lines while another thread notes more") {
   constexpr uint64_t kNodes = 1000;
-  const auto lines = std::make_unique<ForwardLines>();
-  note_nodes(*lines, 0, kNodes);
-  std::thread forward([&] { note_nodes(*lines, kNodes, 2 * kNodes); });
-  CHECK(count_found(*lines, 0, kNodes) == kNodes);
-  count_found(*lines, kNodes, 2 * kNodes);  // These may be missing yet, but never wrong.
+  ForwardLines lines;
+  lines.open();
+  note_nodes(lines, 0, kNodes);
+  std::thread forward([&] { note_nodes(lines, kNodes, 2 * kNodes); });
+  CHECK(count_found(lines, 0, kNodes) == kNodes);
+  count_found(lines, kNodes, 2 * kNodes);  // These may be missing yet, but never wrong.
   forward.join();
-  CHECK(count_found(*lines, 0, 2 * kNodes) == 2 * kNodes);
+  CHECK(count_found(lines, 0, 2 * kNodes) == 2 * kNodes);
 }
 
 TEST_CASE("threads that note nodes at once never give one another's lines") {
   constexpr uint64_t kNodes = 20'000;
-  const auto lines = std::make_unique<ForwardLines>();
-  std::thread other([&] { note_nodes(*lines, kNodes, 2 * kNodes); });
-  note_nodes(*lines, 0, kNodes);
+  ForwardLines lines;
+  lines.open();
+  std::thread other([&] { note_nodes(lines, kNodes, 2 * kNodes); });
+  note_nodes(lines, 0, kNodes);
   other.join();
-  CHECK(count_found(*lines, 0, 2 * kNodes) > 2 * kNodes * 99 / 100);
+  CHECK(count_found(lines, 0, 2 * kNodes) > 2 * kNodes * 99 / 100);
 }
 
 }  // namespace
