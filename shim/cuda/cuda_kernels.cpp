@@ -15,7 +15,7 @@ KnownKernel CudaKernels::of(const void* handle) {
 KnownKernel CudaKernels::learn(const void* handle) {
   KnownKernel kernel;
   if (const std::optional<CudaDriver::KernelFacts> facts = driver_.describe_kernel(handle)) {
-    kernel.id = lookups_.kernel(facts->name);
+    kernel = lookups_.kernel(facts->name);
     if (facts->layout) kernel.layout = *store_.keep(*facts->layout);
   }
   const CallLock lock;

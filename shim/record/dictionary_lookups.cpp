@@ -3,15 +3,16 @@
 #include "shim/interpose/fork_shield.h"
 #include "tracer/base/text.h"
 #include "tracer/checks/private_pools.h"
+#include "tracer/checks/signatures.h"
 
 namespace hipsentry {
 
-KernelId DictionaryLookups::kernel(const std::string& name) {
+KnownKernel DictionaryLookups::kernel(const std::string& name) {
   constexpr size_t kLongestStoredName = 8 << 10;
   const CallLock lock;
   KernelId& id = kernels_[std::hash<std::string>{}(name)];
   if (id == KernelId{}) id = dictionary_.kernels.add({.name = abbreviate(name, kLongestStoredName)});
-  return id;
+  return {.id = id, .needs_members = family_by_name(dictionary_.kernels[id].name) != Family::kMatrix};
 }
 
 KernelId DictionaryLookups::find_kernel(size_t name) const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "shim/record/kernel_arguments.h"
 #include "tracer/events/dictionary.h"
 
 namespace hipsentry {
@@ -15,8 +16,8 @@ class DictionaryLookups {
  public:
   explicit DictionaryLookups(Dictionary& dictionary) : dictionary_(dictionary) {}
 
-  /// Adds the kernel if it is new.
-  KernelId kernel(const std::string& name);
+  /// Adds the kernel if it is new. The result has no layout yet.
+  KnownKernel kernel(const std::string& name);
   /// By the hash of its name. None unless `kernel` has been given it.
   KernelId find_kernel(size_t name) const;
   /// Whether the stack passes through torch.compile's code for graphs.

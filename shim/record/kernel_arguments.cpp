@@ -50,8 +50,8 @@ std::optional<Member> member_at(const char* word, std::string_view parameter) {
 }
 
 /// A struct with other members than pointers. In a large one, nearly all words are no pointers.
-void scan_struct(uint32_t index, std::string_view parameter, const char* at, const KnownAddresses& known,
-                 std::vector<Argument>& arguments) {
+void scan_struct(uint32_t index, std::string_view parameter, const char* at, bool with_members,
+                 const KnownAddresses& known, std::vector<Argument>& arguments) {
   const size_t first = arguments.size();
   struct [[gnu::packed, gnu::may_alias]] Word {
     uint64_t value;
@@ -64,7 +64,7 @@ void scan_struct(uint32_t index, std::string_view parameter, const char* at, con
     Argument* argument = find_repeat({word->value}, std::span(arguments).subspan(first));
     if (argument == nullptr) argument = &add(arguments, index, {word->value}, Passing::kWord);
     // Of a word's places, the struct's start says most, and next the last.
-    if (is_on(Switch::kStructMembers) && (!argument->member || argument->member->offset != 0))
+    if (with_members && (!argument->member || argument->member->offset != 0))
       argument->member = member_at(reinterpret_cast<const char*>(&*word), parameter);
   }
 }
@@ -77,7 +77,7 @@ bool has_only_pointers(std::string_view parameter, Range known) {
   return true;
 }
 
-void scan(const Parameter& parameter, uint32_t index, const char* bytes, const KnownAddresses& known,
+void scan(const Parameter& parameter, uint32_t index, const char* bytes, bool with_members, const KnownAddresses& known,
           std::vector<Argument>& arguments) {
   const std::string_view whole(bytes, parameter.size);
   const size_t before_first_word = round_up(parameter.offset, kWordSize) - parameter.offset;
@@ -89,7 +89,7 @@ void scan(const Parameter& parameter, uint32_t index, const char* bytes, const K
     for (const char* at = whole.begin(); at != whole.end(); at += kWordSize)
       add(arguments, index, word_at(at), Passing::kPacked);
   } else {
-    scan_struct(index, whole, bytes + before_first_word, known, arguments);
+    scan_struct(index, whole, bytes + before_first_word, with_members, known, arguments);
   }
 }
 
@@ -120,12 +120,13 @@ Launch launch_of(const KnownKernel& kernel, Handle stream, Dimensions grid, Dime
   constexpr size_t kUsuallyEnough =
       1024 / sizeof(Argument);  // The most that malloc serves from a cache of the thread's.
   launch.args.reserve(kUsuallyEnough);
+  const bool with_members = kernel.needs_members && is_on(Switch::kStructMembers);
   for (uint32_t index = 0; index < kernel.layout->size(); ++index) {
     const Parameter& parameter = (*kernel.layout)[index];
     if (parameter.size < kWordSize) continue;
     const char* bytes = pointers != nullptr ? static_cast<const char*>(pointers[index]) : nullptr;
     if (bytes == nullptr && parameter.offset + parameter.size <= buffer.size()) bytes = &buffer[parameter.offset];
-    if (bytes != nullptr) scan(parameter, index, bytes, known, launch.args);
+    if (bytes != nullptr) scan(parameter, index, bytes, with_members, known, launch.args);
   }
   return launch;
 }

@@ -12,6 +12,7 @@ namespace hipsentry {
 
 struct KnownKernel {
   KernelId id{};
+  bool needs_members = true;  ///< False if the checks do not ask where a word lies in its struct.
   std::optional<std::span<const Parameter>> layout;  ///< In a LayoutStore.
 };
 

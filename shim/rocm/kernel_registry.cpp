@@ -55,7 +55,7 @@ KnownKernel KernelRegistry::learn_stub(const HipFunctions& hip, const void* stub
 
 KnownKernel KernelRegistry::add_function(const void* function, const char* name, const void* module,
                                          LayoutCollector& loaded) {
-  KnownKernel kernel{.id = lookups_.kernel(name)};
+  KnownKernel kernel = lookups_.kernel(name);
   const size_t hash = std::hash<std::string_view>{}(name);
   const CallLock lock;
   if (module != nullptr) modules_[module].merge(loaded.found);

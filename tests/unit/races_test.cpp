@@ -151,6 +151,29 @@ TEST_CASE("a factor beside half of an old pointer is no pointer") {
   CHECK(warnings_for({0x7fdabfa00000}) == 1);
 }
 
+TEST_CASE("a freed tensor just after another argument's is no end of a range to a layer norm") {
+  for (const std::string kernel : {"sort", "_ZN2at6native12_GLOBAL__N_128vectorized_layer_norm_kernelIffEEv"}) {
+    for (const bool freed : {false, true}) {
+      TwoStreams story(kernel);
+      story.call(TensorAlloc{kSegment, 512});
+      story.call(TensorAlloc{kSegment + 512, 512});
+      if (freed) story.call(TensorFree{kSegment + 512});
+      CHECK(story.launch({kSegment, kSegment + 512}) ==
+            (freed && kernel != "sort" ? Words{"use-after-free"} : Words{}));
+    }
+  }
+}
+
+TEST_CASE("a word of a matrix kernel's struct is judged without its place") {
+  for (const std::string kernel : {"sm80_xmma_gemm_f32", "collective"}) {
+    TwoStreams story(kernel);
+    story.call(TensorAlloc{kSegment + kMiB, 512});
+    story.call(TensorFree{kSegment + kMiB});
+    story.call(Launch{.kernel = KernelId{1}, .args = {{0, kSegment + kMiB, Passing::kWord}}});
+    CHECK(story.warnings() == (kernel == "collective" ? 0 : 1));
+  }
+}
+
 TEST_CASE("an address past a workspace is innocent, unless the kernel follows all its pointers") {
   for (const std::string kernel : {"getrf_pivot", "triton_poi_fused_add"}) {
     TwoStreams story(kernel);

@@ -26,24 +26,24 @@ std::vector<std::string> parameter_types(std::string_view name) {
 
 }  // namespace
 
+Family family_by_name(std::string_view kernel) {
+  if (kernel.starts_with("triton_")) return Family::kGenerated;
+  const auto has = [&](auto... parts) { return contains_any(kernel, names(parts...)); };
+  if (!kernel.starts_with("_ZN2at6native")) {
+    const bool is_matrix = has("gemm", "Gemm", "gemv", "Cijk_", "nvjet", "xmma", "cutlass", "flash", "fmha");
+    return is_matrix ? Family::kMatrix : Family::kOther;
+  }
+  // This one's struct ends in arrays with unused slots, and not in its operands.
+  if (has("index_elementwise_kernel")) return Family::kOther;
+  if (has("elementwise_kernel")) return Family::kElementwise;
+  if (has("13reduce_kernel")) return Family::kReduction;
+  return has("layer_norm", "LayerNorm", "GammaBeta") ? Family::kLayerNorm : Family::kOther;
+}
+
 Family Signatures::find_family(KernelId kernel) {
   const std::string& name = dictionary_.kernels[kernel].name;
   if (name.empty()) return Family::kOther;  // An id that a damaged trace never defined may be huge.
-  const bool pytorchs = name.starts_with("_ZN2at6native");
-  Family family = Family::kOther;
-  if (name.starts_with("triton_")) {
-    family = Family::kGenerated;
-  } else if (pytorchs && name.find("index_elementwise_kernel") != std::string::npos) {
-    family = Family::kOther;  // Its struct ends in arrays with unused slots, and not in its operands.
-  } else if (pytorchs && name.find("elementwise_kernel") != std::string::npos) {
-    family = Family::kElementwise;
-  } else if (pytorchs && name.find("13reduce_kernel") != std::string::npos) {
-    family = Family::kReduction;
-  } else if (!pytorchs &&
-             contains_any(name, names("gemm", "Gemm", "gemv", "Cijk_", "nvjet", "xmma", "cutlass", "flash", "fmha"))) {
-    family = Family::kMatrix;
-  }
-  return *(known_of(kernel).family = family);
+  return *(known_of(kernel).family = family_by_name(name));
 }
 
 Signatures::Known& Signatures::known_of(KernelId kernel) {

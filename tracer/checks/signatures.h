@@ -14,13 +14,16 @@ enum class Family : uint8_t {
   kOther,
   kElementwise,  ///< PyTorch's. A large struct has unused dimensions, and then the output and the inputs.
   kReduction,    ///< PyTorch's. Its struct has unused dimensions too, and ends with its pointers.
+  kLayerNorm,    ///< PyTorch's. Its small tensors often lie end to end.
   kGenerated,    ///< By torch.compile.
   kMatrix,       ///< A library's matrix product or attention, whose struct is cleared before it is filled.
 };
 
+Family family_by_name(std::string_view kernel);
+
 /// Such a kernel is given nothing but the data of its tensors.
 inline bool follows_every_pointer(Family family) {
-  return family == Family::kElementwise || family == Family::kGenerated;
+  return family == Family::kElementwise || family == Family::kLayerNorm || family == Family::kGenerated;
 }
 
 class Signatures {
