@@ -149,6 +149,10 @@ TEST_CASE("a factor beside half of an old pointer is no pointer") {
   };
   CHECK(warnings_for({0x7fdabf800000}) == 0);  // -1.0f
   CHECK(warnings_for({0x7fdabfa00000}) == 1);
+  CHECK(warnings_for({0x7fda3d800000}) == 1);  // 1/16
+  CHECK(warnings_for({0x7fda3e000000}) == 0);  // 1/8
+  CHECK(warnings_for({0x7fdac1000000}) == 0);  // -8
+  CHECK(warnings_for({0x7fda41800000}) == 1);  // 16
 }
 
 TEST_CASE("a freed tensor just after another argument's is no end of a range to a layer norm") {

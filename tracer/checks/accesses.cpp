@@ -167,38 +167,41 @@ void WorkCheck::add_touch(const Block& block, const TensorTable::Owner& tensor) 
 /// Fills `access` in place. Building it on the stack and copying it would stall the CPU on stores that have not
 /// finished.
 void WorkCheck::describe(Access& access, const Block& block, const TensorTable::Owner& tensor) const {
+  const bool in_tensor = tensor.range.size != 0;
   access.address = address_;
   access.kernel = kernel_;
-  access.in_tensor = tensor.range.size != 0;
+  access.in_tensor = in_tensor;
   if (operand_ != nullptr) {
     // Of rows with gaps between them, only the first byte is certain.
     access.range = {address_, operand_->strided ? 1 : operand_->size};
     access.effect = write_ ? Effect::kWrite : Effect::kRead;
     access.exact = true;
   } else {
-    const Range owner = access.in_tensor ? tensor.range : block.range;
+    const Range owner = in_tensor ? tensor.range : block.range;
     access.range = owner;
     access.argument = static_cast<uint16_t>(argument_->index);
-    access.effect = argument_->effect.value_or(Effect::kUnknown);
+    if (argument_->effect) access.effect = *argument_->effect;
     access.in_struct = trust_ == Trust::kLikely;
-    if (!access.in_struct || !access.in_tensor)
-      access.doubt = pointers_.doubt_about(*argument_, owner, access.in_tensor).doubt;
-    const Summary& seen = model_.summary;
-    const bool untouched = access.in_tensor
-                               ? tensor.made > seen.last_work
-                               : block.alloc.seq > seen.last_kernel && block.uses.empty() && block.in_device_memory();
-    access.first = untouched && node_ == nullptr;
+    if (!follows_every_pointer(pointers_.family()) && (!access.in_struct || !in_tensor))
+      access.doubt = pointers_.doubt_about(*argument_, owner, in_tensor).doubt;
   }
-  access.unwritten = is_unwritten(block, tensor);
-  if (access.unwritten && access.effect == Effect::kRead) report_uninitialised(block, tensor, access.doubt);
+  // Any kernel may write any memory, through a stored pointer.
+  const uint64_t made = in_tensor ? tensor.made : block.alloc.seq;
+  if (made > model_.summary.last_kernel && node_ == nullptr) describe_new_memory(access, block, tensor);
 }
 
-/// Any kernel may write any memory, through a stored pointer. So may the host or another process, if they can reach it.
-bool WorkCheck::is_unwritten(const Block& block, const TensorTable::Owner& tensor) const {
-  const bool in_tensor = tensor.range.size != 0;
-  if ((in_tensor ? tensor.made : block.alloc.seq) <= model_.summary.last_kernel) return false;
-  return node_ == nullptr && block.in_device_memory() && !block.shared && !block.graph_pool &&
-         (in_tensor ? !tensor.filled : block.uses.empty() && !block.has_tensors);
+/// No kernel has been launched since the memory was made. But the host or another process may write it, if they can
+/// reach it.
+void WorkCheck::describe_new_memory(Access& access, const Block& block, const TensorTable::Owner& tensor) const {
+  const bool is_private = block.in_device_memory() && !block.shared && !block.graph_pool;
+  if (access.in_tensor) {
+    access.first = !access.exact && tensor.made > model_.summary.last_work;
+    access.unwritten = is_private && !tensor.filled;
+  } else if (block.uses.empty()) {
+    access.first = !access.exact && block.in_device_memory();
+    access.unwritten = is_private && !block.has_tensors;
+  }
+  if (access.effect == Effect::kRead && access.unwritten) report_uninitialised(block, tensor, access.doubt);
 }
 
 void WorkCheck::report_uninitialised(const Block& block, const TensorTable::Owner& tensor, Doubt doubt) const {

@@ -45,9 +45,9 @@ class WorkCheck {
   void use(Block& block, const TensorTable::Owner& tensor);
   HIPSENTRY_RARE void add_touch(const Block& block, const TensorTable::Owner& tensor);
   void describe(Access& access, const Block& block, const TensorTable::Owner& tensor) const;
+  void describe_new_memory(Access& access, const Block& block, const TensorTable::Owner& tensor) const;
   HIPSENTRY_RARE void note_only(Block& block, Trust trust) const;
   HIPSENTRY_RARE void note_stray() const;
-  bool is_unwritten(const Block& block, const TensorTable::Owner& tensor) const;
   HIPSENTRY_RARE void report_uninitialised(const Block& block, const TensorTable::Owner& tensor, Doubt doubt) const;
   HIPSENTRY_RARE void report_freed(FreedBlock& freed, Trust trust);
   HIPSENTRY_RARE void report_overrun(const Block& block, const Block* segment = nullptr) const;

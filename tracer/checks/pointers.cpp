@@ -1,17 +1,19 @@
 #include "tracer/checks/pointers.h"
 
 #include <bit>
-#include <cmath>
 
 namespace hipsentry {
 namespace {
 
 /// A small number or a factor such as -1.0f in the lower half, and a hole with the upper half of an old pointer.
 bool is_number_beside_hole(Address word) {
-  constexpr uint32_t kMantissa = (1 << 23) - 1;
+  constexpr int kMantissaBits = 23;
+  constexpr uint32_t kSign = 1U << 31;
+  constexpr uint32_t kLargestPower = 6;  // Of two, from 1/8 up to 8.
   const auto half = static_cast<uint32_t>(word.value);
-  const float factor = std::abs(std::bit_cast<float>(half));
-  return half < kNullZoneEnd.value || ((half & kMantissa) == 0 && factor >= 0.125F && factor <= 8);
+  // The rotation puts the mantissa on top, so that one comparison also finds it to be zero.
+  const uint32_t power = std::rotr((half & ~kSign) - std::bit_cast<uint32_t>(0.125F), kMantissaBits);
+  return half < kNullZoneEnd.value || power <= kLargestPower;
 }
 
 /// A small number in the upper half, and in the lower a round stride or the multiplier of a fast division. That is

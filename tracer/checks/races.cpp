@@ -192,12 +192,14 @@ void use_block(const Context& context, Stream& stream, Block& block, KernelId ke
                              trust == Trust::kLikely ? Uncertainty::kStructWord : Uncertainty::kNone);
   Use& use = note_use(context, stream, block, kernel, trust);
   if (access == nullptr) return;
-  access->seq = context.site.seq;
-  access->api = context.site.api;
-  access->stack = context.site.stack;
-  access->previous = std::exchange(use.latest_access, stream.newest_access());
+  const Site site = context.site;
+  const uint32_t number = stream.newest_access();
+  access->seq = site.seq;
+  access->api = site.api;
+  access->stack = site.stack;
+  access->previous = std::exchange(use.latest_access, number);
   access->previous_write = use.latest_write;
-  if (access->effect == Effect::kWrite || access->first) use.latest_write = use.latest_access;
+  if (access->effect == Effect::kWrite || access->first) use.latest_write = number;
   if (block.uses.size() > 1 && !context.model.summary.from_log)
     check_other_streams(context, stream, block, *access, tensor_made);
 }

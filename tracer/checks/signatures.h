@@ -13,9 +13,9 @@ namespace hipsentry {
 enum class Family : uint8_t {
   kOther,
   kElementwise,  ///< PyTorch's. A large struct has unused dimensions, and then the output and the inputs.
-  kReduction,    ///< PyTorch's. Its struct has unused dimensions too, and ends with its pointers.
   kLayerNorm,    ///< PyTorch's. Its small tensors often lie end to end.
   kGenerated,    ///< By torch.compile.
+  kReduction,    ///< PyTorch's. Its struct has unused dimensions too, and ends with its pointers.
   kMatrix,       ///< A library's matrix product or attention, whose struct is cleared before it is filled.
 };
 

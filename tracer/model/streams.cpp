@@ -175,7 +175,7 @@ Access& Streams::add_access(Stream& stream) {
   if (stream.accesses.size() % kFewestAccesses == 0) make_room_for_access(stream);
   constexpr size_t kAccessesPerLaunch = 6;
   Access& access = stream.accesses.emplace_back();
-  prefetch((Address::of(&access) + kAccessesPerLaunch * sizeof access).pointer());
+  prefetch(Address{Address::of(&access).value + kAccessesPerLaunch * sizeof access}.pointer());
   return access;
 }
 
@@ -185,7 +185,7 @@ void Streams::make_room_for_access(Stream& stream) {
   if (stream.accesses.empty()) {
     ++busy_;
     stream.accesses.swap(spare_);
-  } else if (stream.accesses.size() >= most_accesses_ * kFullStreams / std::max(busy_, kFullStreams)) {
+  } else if (stream.accesses.size() * std::max(busy_, kFullStreams) >= most_accesses_ * kFullStreams) {
     forget_accesses(stream, stream.accesses.size() / 2);
   }
 }

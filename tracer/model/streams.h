@@ -182,8 +182,8 @@ class Streams {
   Clock position(const Stream& stream) const;
   Clock merged(const Clock& left, const Clock& right, StreamId without) const;
   void finish(const Clock& clock, uint64_t until);
-  HIPSENTRY_RARE void make_room_for_access(Stream& stream);
-  void forget_accesses(Stream& stream, size_t count);
+  HIPSENTRY_FREQUENT void make_room_for_access(Stream& stream);
+  HIPSENTRY_RARE void forget_accesses(Stream& stream, size_t count);
 
   Stream* latest_ = nullptr;  ///< The one that was found last.
   CommonOrder common_;
